@@ -1,0 +1,1 @@
+"""Text to windows to probabilities [story, subject, object, relation]."""

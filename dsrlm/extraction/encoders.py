@@ -1,0 +1,190 @@
+"""Texts to one vector a token, from a pretrained transformer or a BiLSTM."""
+
+import bisect
+import copy
+import functools
+import itertools
+import re
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence, pad_sequence
+
+from dsrlm.config import Config
+from dsrlm.errors import UserError
+from dsrlm.pretrained import load_pretrained
+
+HASHED_WORDS, HASHED_WIDTH = 1 << 13, 100
+MAX_VECTORS = 200_000
+# What one more forward pass costs, in padding tokens; and the most tokens in one.
+PASS_COST = {"cpu": 200, "cuda": 4000}
+PASS_TOKENS = {"cpu": 2048, "cuda": 16384}
+
+_load_once = functools.lru_cache(maxsize=2)(load_pretrained)
+
+
+class Encoded(NamedTuple):
+    states: Tensor  # [text, token, width], zero past a text's end
+    ends: list[list[int]]  # [text][token] the character at which it ends
+
+    @property
+    def mask(self) -> Tensor:
+        lengths = torch.tensor([len(ends) for ends in self.ends], device=self.states.device)
+        return torch.arange(self.states.shape[1], device=lengths.device) < lengths[:, None]
+
+    def tokens(self, text: int, start: int, end: int) -> tuple[int, int, int]:
+        """A span of characters as (text, first token, one past the last)."""
+        ends = self.ends[text]
+        return text, bisect.bisect_right(ends, start), min(bisect.bisect_left(ends, end) + 1, len(ends))
+
+    def means(self, spans: Sequence[tuple[int, int, int]]) -> Tensor:
+        """[span, width], the mean over each span of tokens."""
+        text, first, last = torch.tensor(spans, dtype=torch.long, device=self.states.device).reshape(-1, 3).T
+        sums = nn.functional.pad(self.states.cumsum(1), (0, 0, 1, 0))
+        rows, text = sums.flatten(0, 1), text * sums.shape[1]
+        return (rows.index_select(0, text + last) - rows.index_select(0, text + first)) / (last - first).clamp(min=1)[:, None]
+
+
+class Transformer(nn.Module):
+    def __init__(self, config: Config) -> None:
+        super().__init__()
+        settings = config.model
+        self.tokenizer, pretrained = _load_once("model.backbone", settings.backbone, "AutoModel")
+        self.network = copy.deepcopy(pretrained.get_encoder() if pretrained.config.is_encoder_decoder else pretrained)
+        if getattr(self.network, "pooler", None) is not None:
+            self.network.pooler = None
+        self.width: int = pretrained.config.hidden_size
+        self.longest = min(self.tokenizer.model_max_length, getattr(pretrained.config, "max_position_embeddings", 512), 512)
+        self.uses_dropout = settings.dropout > 0
+        for module in self.network.modules():
+            if isinstance(module, nn.Dropout):
+                module.p = settings.dropout
+
+        depth = pretrained.config.num_hidden_layers
+        layers = next((m for m in self.network.modules() if isinstance(m, nn.ModuleList) and len(m) == depth), nn.ModuleList())
+        if settings.frozen_layers and settings.frozen_layers >= len(layers):
+            raise UserError(f"model.frozen_layers must be less than the {len(layers)} layers of {settings.backbone}")
+        layers[: settings.frozen_layers].requires_grad_(False)
+        if settings.freeze_embeddings:
+            getattr(self.network, "embeddings", self.network.get_input_embeddings()).requires_grad_(False)
+
+    def forward(self, texts: list[str]) -> Encoded:
+        # A text past the encoder's limit is read in pieces, not cut short.
+        pieces = self.tokenizer(
+            texts, truncation=True, max_length=self.longest, return_overflowing_tokens=True, return_offsets_mapping=True
+        )
+        self.network.train(self.training and self.uses_dropout)
+        device, ids = self.network.device, pieces["input_ids"]
+        read: dict[int, Tensor] = {}
+        for group in similar_lengths([len(piece) for piece in ids], PASS_COST[device.type], PASS_TOKENS[device.type]):
+            rows = [torch.tensor(ids[number]) for number in group]
+            padded = pad_sequence(rows, batch_first=True, padding_value=self.tokenizer.pad_token_id or 0)
+            mask = pad_sequence([torch.ones_like(row) for row in rows], batch_first=True)
+            states = self.network(input_ids=padded.to(device), attention_mask=mask.to(device)).last_hidden_state
+            read.update({number: row[: len(ids[number])] for number, row in zip(group, states.float().unbind(), strict=True)})
+
+        parts: list[list[Tensor]] = [[] for _ in texts]
+        ends: list[list[int]] = [[] for _ in texts]
+        for number, text in enumerate(pieces["overflow_to_sample_mapping"]):
+            parts[text].append(read[number])
+            ends[text] += [end for _, end in pieces["offset_mapping"][number]]
+        # Special tokens have no characters: they end where the token before them did.
+        ends = [list(itertools.accumulate(row, max)) for row in ends]
+        return Encoded(pad_sequence([torch.cat(part) for part in parts], batch_first=True), ends)
+
+
+def similar_lengths(lengths: list[int], pass_cost: int, most_tokens: int) -> list[list[int]]:
+    """Groups of texts to pad together. A group is split where that saves more padding than a pass costs."""
+    pending, groups = [sorted(range(len(lengths)), key=lengths.__getitem__)], []
+    while pending:
+        group = pending.pop()
+        longest = lengths[group[-1]]
+        saving, cut = max(((longest - lengths[number]) * place, place) for place, number in enumerate(group, start=1))
+        if saving <= pass_cost:
+            cut = len(group) // 2 if len(group) * longest > most_tokens else 0
+        if cut:
+            pending += [group[:cut], group[cut:]]
+        else:
+            groups.append(group)
+    return groups
+
+
+class BiLstm(nn.Module):
+    def __init__(self, width: int, hidden: int) -> None:
+        super().__init__()
+        self.lstm = nn.LSTM(width, hidden, batch_first=True, bidirectional=True)
+
+    def forward(self, encoded: Encoded) -> Encoded:
+        lengths = [len(ends) for ends in encoded.ends]
+        packed = pack_padded_sequence(encoded.states, lengths, batch_first=True, enforce_sorted=False)
+        return Encoded(pad_packed_sequence(self.lstm(packed)[0], batch_first=True)[0], encoded.ends)
+
+
+class WordLstm(nn.Module):
+    """Words with a vector in the file keep it. Others are hashed into a small learnt table."""
+
+    known: Tensor
+
+    def __init__(self, config: Config) -> None:
+        super().__init__()
+        path = config.model.vectors
+        self.words, vectors = read_vectors(Path(path)) if path else ({}, torch.zeros(1, HASHED_WIDTH))
+        self.register_buffer("known", vectors, persistent=False)
+        self.hashed = nn.Embedding(HASHED_WORDS, vectors.shape[1], padding_idx=0)
+        self.dropout = nn.Dropout(config.model.dropout)
+        self.lstm = BiLstm(vectors.shape[1], (config.model.hidden + 1) // 2)
+        self.width = 2 * self.lstm.lstm.hidden_size
+
+    def forward(self, texts: list[str]) -> Encoded:
+        matches = [list(re.finditer(r"\w+|[^\w\s]", text)) for text in texts]
+        rows = [torch.tensor([self._rows(match[0]) for match in row]) for row in matches]
+        known, hashed = pad_sequence(rows, batch_first=True).to(self.known.device).unbind(-1)
+        states = self.dropout(self.known[known] + self.hashed(hashed))
+        encoded: Encoded = self.lstm(Encoded(states, [[match.end() for match in row] for row in matches]))
+        return encoded
+
+    def _rows(self, word: str) -> tuple[int, int]:
+        known = self.words.get(word) or self.words.get(word.lower(), 0)
+        return known, 0 if known else 1 + zlib.crc32(word.lower().encode()) % (HASHED_WORDS - 1)
+
+
+def read_vectors(path: Path) -> tuple[dict[str, int], Tensor]:
+    """The first words of a word2vec or GloVe text file. Row 0 is zero, for unknown words."""
+    words: dict[str, int] = {}
+    rows: list[np.ndarray] = []
+    number = 0
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            for number, line in enumerate(itertools.islice(file, MAX_VECTORS), start=1):
+                word, *cells = line.split() or [""]
+                if not word or (not rows and len(cells) == 1):  # blank, or the header of two counts
+                    continue
+                rows.append(np.array(cells, dtype=np.float32))
+                words.setdefault(word, len(rows))
+                if not cells or len(cells) != len(rows[0]) or not np.isfinite(rows[-1]).all():
+                    raise ValueError(f"expected a word and {len(rows[0])} numbers")
+    except ValueError as error:
+        raise UserError(f"{path}, line {max(number, 1)}: {error}. model.vectors takes word2vec's text format.") from None
+    if not rows:
+        raise UserError(f"{path} holds no word vectors")
+    return words, torch.from_numpy(np.stack([np.zeros_like(rows[0]), *rows]))
+
+
+class Encoder(nn.Module):
+    """The backbone that a config names. Only it runs in reduced precision."""
+
+    def __init__(self, config: Config) -> None:
+        super().__init__()
+        self.backbone = WordLstm(config) if config.model.backbone == "bilstm" else Transformer(config)
+        self.width = self.backbone.width
+        self.mixed_precision = config.train.precision == "bf16"
+
+    def forward(self, texts: list[str]) -> Encoded:
+        with torch.autocast(next(self.parameters()).device.type, torch.bfloat16, enabled=self.mixed_precision):
+            encoded: Encoded = self.backbone(texts)
+        return encoded

@@ -1,0 +1,83 @@
+"""First weights for learnt rules: random, from a file, or from a prompted language model."""
+
+import hashlib
+import itertools
+import json
+from pathlib import Path
+
+import torch
+from rich.progress import track
+
+from dsrlm.config import Config
+from dsrlm.errors import UserError
+from dsrlm.files import cache_folder, csv_rows, read_text, write_atomically
+from dsrlm.pretrained import LanguageModel
+from dsrlm.reasoner.program import Program, slot_count
+from dsrlm.rules import RuleWeights
+
+
+@torch.no_grad()
+def initialise(rules: RuleWeights, config: Config) -> None:
+    settings, program = config.rules, rules.program
+    if settings.source == "given":
+        return
+    guesses: dict[str, float] = {}
+    if settings.file:
+        guesses = read_weights(Path(settings.file), program)
+    elif settings.init == "prompt":
+        guesses = prompted_weights(program, settings.prompt_model, config.train.device)
+    rules.values[rules.sampled] = torch.rand(len(rules.sampled)) * settings.noise
+    for row, clause in enumerate(rules.clauses if guesses else ()):
+        if (guess := guesses.get(program.spell(clause))) is not None:
+            rules.values[row] = max(guess, float(rules.values[row])) if clause.template in program.prompts else guess
+    rules.project()
+
+
+def read_weights(path: Path, program: Program) -> dict[str, float]:
+    """Weights by the spelling of their rule."""
+    known = {"".join(spelling.lower().split()): spelling for spelling in map(program.spell, program.candidates())}
+    weights: dict[str, float] = {}
+    for number, row in csv_rows(read_text(path), path, ("r1", "r2", "r3", "weight")):
+        written = row.get("rule") or f"composite({row['r1']}, {row['r2']}, {row['r3']})"
+        rule = known.get("".join(written.lower().split()))
+        if rule is None or rule in weights:
+            raise UserError(f"{path}, row {number}: {written} {'stands twice' if rule else 'is not a rule of the program'}")
+        try:
+            weights[rule] = float(row["weight"])
+            if not 0 <= weights[rule] <= 1:
+                raise ValueError
+        except ValueError:
+            raise UserError(f"{path}, row {number}: a weight is a number from 0 to 1, not {row['weight']!r}") from None
+    if not weights:
+        raise UserError(f"{path} holds no rules")
+    return weights
+
+
+def prompted_weights(program: Program, model_name: str, device: str) -> dict[str, float]:
+    """The model's probabilities, normalised over the relations or over yes and no. They are cached on disk."""
+    relations = [program.relations[number] for number in program.positive_relations]
+    # A folder can be overwritten under the same name.
+    stamps = [file.stat().st_mtime_ns for file in sorted(Path(model_name).glob("*"))]
+    key = hashlib.sha256(json.dumps([model_name, stamps, relations, program.prompts]).encode()).hexdigest()
+    path = cache_folder() / f"prompted-{key[:16]}.json"
+    if not path.exists():
+        model = LanguageModel("rules.prompt_model", model_name, device)
+        weights = {}
+        for template, prompt in program.prompts.items():
+            weights.update(_ask(model, template, prompt or "", relations))
+        write_atomically(path, json.dumps(weights))
+    return dict(json.loads(path.read_text()))
+
+
+def _ask(model: LanguageModel, template: str, prompt: str, relations: list[str]) -> dict[str, float]:
+    slots, yes_or_no = slot_count(template), "{yes}" in prompt
+    before, after = prompt.split("{yes}" if yes_or_no else f"{{r{slots}}}")
+    weights = {}
+    questions = list(itertools.product(relations, repeat=slots if yes_or_no else slots - 1))
+    for given in track(questions, f"Prompting for {template}", transient=True):
+        names = {f"r{number}": name for number, name in enumerate(given, start=1)}
+        words = ["yes", "no"] if yes_or_no else relations
+        shares = model.log_probabilities(before.format(**names), words, after.format(**names)).softmax(0).tolist()
+        instances = [given] if yes_or_no else [(*given, word) for word in words]
+        weights.update({f"{template}({', '.join(instance)})": share for instance, share in zip(instances, shares, strict=False)})
+    return weights

@@ -1,0 +1,97 @@
+"""Answers small cases of facts and composite rules, and prints probabilities and gradients as JSON."""
+
+import argparse
+import json
+from pathlib import Path
+from typing import Annotated, Any, get_args
+
+from pydantic import BaseModel, Field, ValidationError
+
+from dsrlm.config import Natural, Provenance, Share
+from dsrlm.effects import check_engine
+from dsrlm.errors import UserError, describe, run_command
+from dsrlm.files import read_text
+from dsrlm.reasoner.program import MAX_ENTITIES, Clause, Program, instantiate
+
+MAX_RELATIONS = 256
+
+
+class Case(BaseModel):
+    name: str
+    entities: Annotated[int, Field(ge=1, le=MAX_ENTITIES)]
+    relations: Annotated[int, Field(ge=1, le=MAX_RELATIONS)]
+    facts: list[tuple[Natural, Natural, Natural, Share]]  # relation, subject, object
+    disjunctions: list[list[Natural]] = []
+    rules: list[tuple[Natural, Natural, Natural, Share]]
+    question: tuple[Natural, Natural]
+
+    def check(self) -> None:
+        members = [fact for group in self.disjunctions for fact in group]
+        if max((*self.question, *(entity for fact in self.facts for entity in fact[1:3]))) >= self.entities:
+            raise UserError(f"an entity's number is not below {self.entities}")
+        if max((0, *(fact[0] for fact in self.facts), *(r for rule in self.rules for r in rule[:3]))) >= self.relations:
+            raise UserError(f"a relation's number is not below {self.relations}")
+        if len({fact[:3] for fact in self.facts}) < len(self.facts):
+            raise UserError("a fact stands twice")
+        if len(set(members)) < len(members) or max(members, default=-1) >= len(self.facts):
+            raise UserError("disjunctions must list existing facts, each at most once")
+
+
+def solve(case: Case, provenance: str, k: int, engine: str) -> dict[str, Any]:
+    import numpy as np
+    import torch
+
+    from dsrlm.reasoner.encoding import encode
+    from dsrlm.reasoner.engine import Problem, answer
+
+    shape = (1, case.entities, case.entities, case.relations)
+    cells = np.array([(0, s, o, r) for r, s, o, _ in case.facts], dtype=np.int64).reshape(-1, 4)
+    groups = np.full(shape, -1)
+    for number, members in enumerate(case.disjunctions):
+        groups[tuple(cells[members].T)] = number
+    rules = encode([Clause(instantiate("composite", rule[:3])) for rule in case.rules])
+
+    gradients = []
+    for relation in range(case.relations):  # scallopy allows one backward pass for each forward
+        inputs = torch.tensor([item[3] for item in (*case.facts, *case.rules)], dtype=torch.float64, requires_grad=True)
+        facts = inputs.new_zeros(shape).index_put(tuple(torch.from_numpy(cells.T)), inputs[: len(cells)])
+        problem = Problem(facts, np.array([case.entities]), np.array([case.question]), rules, inputs[len(cells) :], groups)
+        answers = answer(Program(), problem, provenance, k, engine)[0]
+        gradients.append(torch.autograd.grad(answers[relation], inputs)[0].tolist())
+    return {"name": case.name, "p": answers.tolist(), "grad": gradients}
+
+
+def read_cases(path: Path) -> list[Case]:
+    try:
+        content = json.loads(read_text(path))
+    except json.JSONDecodeError as error:
+        raise UserError(f"{path} is not JSON: {error}") from None
+    rows = content.get("cases") if isinstance(content, dict) else content
+    if not isinstance(rows, list):
+        raise UserError(f"{path} must hold a list of cases, or an object with one under cases")
+    cases = []
+    for number, row in enumerate(rows, start=1):
+        try:
+            cases.append(Case.model_validate(row))
+            cases[-1].check()
+        except (UserError, ValidationError) as error:
+            raise UserError(f"{path}, case {number}: {describe(error)}") from None
+    return cases
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m dsrlm.reason", description=__doc__)
+    parser.add_argument("cases", type=Path, help="a JSON file of cases")
+    parser.add_argument("--provenance", required=True, choices=get_args(Provenance))
+    parser.add_argument("--k", type=int, help="proofs kept by topk (default: 3)")
+    parser.add_argument("--engine", choices=("native", "scallop"), default="native")
+    arguments = parser.parse_args()
+    if arguments.k is not None and (arguments.k < 1 or arguments.provenance != "topk"):
+        raise UserError("--k takes a number from 1 up, and only with --provenance topk")
+    check_engine(arguments.engine, arguments.provenance, "--provenance")
+    cases = read_cases(arguments.cases)
+    print(json.dumps([solve(case, arguments.provenance, arguments.k or 3, arguments.engine) for case in cases]))
+
+
+if __name__ == "__main__":
+    run_command(main)

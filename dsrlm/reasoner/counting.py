@@ -1,0 +1,138 @@
+"""From the proofs that the search kept to probabilities and their gradients, compiled."""
+
+import numpy as np
+from numba import njit
+
+from dsrlm.reasoner.search import MAX, MINMAX, Proofs, lowest_bit, plan_triggers, search
+
+MAX_COUNTED_PROOFS = 63  # a state is one machine word
+MAX_STATES = 1 << 20
+
+Slopes = list[tuple[int, float]]  # (an atom, or the number of atoms plus a rule; the derivative)
+
+
+@njit(cache=True)
+def answer_batch(
+    facts: np.ndarray,
+    groups: np.ndarray,
+    sizes: np.ndarray,
+    queries: np.ndarray,
+    rules: np.ndarray,
+    weights: np.ndarray,
+    mode: int,
+    k: int,
+    best_only: bool,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Answers [story, relation], and their Jacobian as rows, columns and values.
+
+    Its rows number the answers; its columns number all the facts and then all the weights.
+    """
+    stories, padded, _, relations = facts.shape
+    triggers, starts = plan_triggers(rules, relations)
+    answers = np.zeros((stories, relations))
+    rows, columns, values = [0 for _ in range(0)], [0 for _ in range(0)], [0.0 for _ in range(0)]
+    for story in range(stories):
+        size = sizes[story]
+        own_facts = np.ascontiguousarray(facts[story, :size, :size].transpose(2, 0, 1))
+        own_groups = np.ascontiguousarray(groups[story, :size, :size].transpose(2, 0, 1))
+        weight_row = story if len(weights) > 1 else 0
+        own_weights = weights[weight_row]
+        pair = queries[story, 0] * size + queries[story, 1]
+        proofs = search(own_facts, own_groups, rules, own_weights, triggers, starts, mode, k, pair if best_only else -1)
+        for relation in range(relations):
+            atom = relation * size * size + pair
+            if proofs.settled[atom] == 0:
+                continue
+            if mode == MAX or mode == MINMAX:
+                p, slopes = _best_proof(proofs, proofs.ranked[atom, 0], own_weights, own_facts.size, mode)
+            else:
+                p, slopes = _count_models(proofs, proofs.ranked[atom, : min(k, proofs.settled[atom])])
+            answers[story, relation] = p
+            for source, slope in slopes:
+                if source >= own_facts.size:
+                    column = facts.size + weight_row * len(rules) + source - own_facts.size
+                else:
+                    subject, obj = divmod(source % (size * size), size)
+                    column = ((story * padded + subject) * padded + obj) * relations + source // (size * size)
+                rows.append(story * relations + relation)
+                columns.append(column)
+                values.append(slope)
+    return answers, np.array(rows), np.array(columns), np.array(values)
+
+
+@njit(cache=True)
+def _best_proof(proofs: Proofs, root: int, weights: np.ndarray, atoms: int, mode: int) -> tuple[float, Slopes]:
+    p = proofs.value[root]
+    slopes = [(0, 0.0) for _ in range(0)]
+    stack = [np.int64(root)]
+    while stack:
+        item = stack.pop()
+        rule = proofs.origin[item, 0]
+        source, value = (item, proofs.value[item]) if rule < 0 else (atoms + rule, weights[rule])
+        if mode == MAX:
+            slopes.append((source, p / value))
+        elif value == p:
+            slopes.append((source, 1.0))
+            break
+        for child in proofs.origin[item, 1:]:
+            if child >= 0:
+                stack.append(np.int64(child))
+    return p, slopes
+
+
+@njit(cache=True)
+def _count_models(proofs: Proofs, items: np.ndarray) -> tuple[float, Slopes]:
+    """The exact probability that at least one of the proofs holds.
+
+    Inputs are decided one at a time. A state is the set of proofs that no false input has broken yet.
+    """
+    bits, words = proofs.bits, range(proofs.first_input_word, proofs.bits.shape[1])
+    minimal = [0 for _ in range(0)]
+    for item in items.astype(np.int64):
+        absorbed = False
+        for other in minimal:
+            lacking = 0
+            for word in words:
+                lacking |= bits[other, word] & ~bits[item, word]
+            absorbed |= lacking == 0
+        if not absorbed:
+            minimal.append(item)
+    if len(minimal) > MAX_COUNTED_PROOFS:
+        raise OverflowError
+
+    states, mass = [(1 << len(minimal)) - 1], [1.0]
+    moves = [(0, 0, 0, 0.0) for _ in range(0)]  # (bit, state, state if it is false, mass before)
+    known = {states[0]: 0}
+    for word in words:
+        inputs = 0
+        for item in minimal:
+            inputs |= bits[item, word]
+        while inputs:
+            place = lowest_bit(inputs)
+            inputs &= inputs - 1
+            bit, users = word * 64 + place, 0
+            for number, item in enumerate(minimal):
+                users |= (bits[item, word] >> place & 1) << number
+            for state in range(len(states)):
+                rest = states[state] & ~users
+                if rest == states[state]:
+                    continue
+                target = known.setdefault(rest, len(states))
+                if target == len(states):
+                    states.append(rest)
+                    mass.append(0.0)
+                moves.append((bit, state, target, mass[state]))
+                mass[target] += mass[state] * (1 - proofs.bit_value[bit])
+                mass[state] *= proofs.bit_value[bit]
+            if len(states) > MAX_STATES:
+                raise OverflowError
+
+    success = [1.0 if state else 0.0 for state in states]
+    slopes = [(0, 0.0) for _ in range(0)]
+    for bit, state, target, before in moves[::-1]:
+        gain = success[state] - success[target]
+        source = proofs.bit_input[bit]
+        earlier = slopes.pop()[1] if slopes and slopes[-1][0] == source else 0.0
+        slopes.append((source, earlier + before * gain))
+        success[state] = success[target] + proofs.bit_value[bit] * gain
+    return success[0], slopes

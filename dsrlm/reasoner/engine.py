@@ -1,0 +1,114 @@
+"""The reasoner's entry point: one call for every provenance and both engines."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dsrlm.errors import UserError
+from dsrlm.reasoner import scallop, sums
+from dsrlm.reasoner.counting import MAX_COUNTED_PROOFS, answer_batch
+from dsrlm.reasoner.program import MAX_ENTITIES, Program
+from dsrlm.reasoner.search import MODES
+
+MAX_PROOF_BYTES = 2 << 30
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A batch of stories to reason about."""
+
+    facts: Tensor  # [story, subject, object, relation], zero past a story's size
+    sizes: np.ndarray  # [story] its number of entities
+    queries: np.ndarray  # [story, 2]
+    rules: np.ndarray  # from encoding.encode
+    weights: Tensor  # [rule], or [story, rule]
+    groups: np.ndarray | None = None  # like facts: the number of a fact's disjunction, or -1
+
+    def disjunctions(self, program: Program) -> np.ndarray:
+        if self.groups is not None:
+            return self.groups
+        size = self.facts.shape[1]
+        pairs = np.arange(size * size).reshape(size, size, 1) if program.exclusive else np.array(-1)
+        return np.broadcast_to(pairs, self.facts.shape).copy()
+
+
+def answer(
+    program: Program, problem: Problem, provenance: str, k: int = 3, engine: str = "native", best_only: bool = False
+) -> Tensor:
+    """The probability of each relation between each story's queried pair: [story, relation].
+
+    The result is in float64, as the products of a long chain underflow float32. `best_only` allows
+    zeros for all but the likeliest relation, which saves most of the search.
+    """
+    _check(problem, provenance, k)
+    facts, weights = problem.facts.double(), problem.weights.double()
+    stories = torch.arange(len(facts), device=facts.device)
+    subjects, objects = torch.from_numpy(problem.queries).to(facts.device).T
+
+    if engine == "scallop":
+        arguments = (problem.disjunctions(program), problem.queries, problem.rules)
+        answers = scallop.answer(facts, weights, *arguments, provenance, k)
+    elif provenance == "sum":
+        sizes = torch.from_numpy(problem.sizes).to(facts.device)
+        answers = sums.derive(facts, sizes, problem.rules, weights, program.exclusive)[stories, subjects, objects]
+    else:
+        best_only = best_only and provenance != "topk" and not program.negations
+        answers = _ProofSearch.apply(facts, weights, program, problem, MODES[provenance], k, best_only)
+
+    if not program.negations:
+        return answers
+    heads, denied = (torch.tensor(list(side), device=facts.device) for side in zip(*program.negations.items(), strict=True))
+    said, unproved = answers[:, heads], 1 - answers[:, denied]
+    either = torch.maximum(said, unproved) if provenance in ("max", "minmax") else said + unproved - said * unproved
+    return answers.index_copy(1, heads, either)
+
+
+def _check(problem: Problem, provenance: str, k: int) -> None:
+    size, relations = problem.facts.shape[2:]
+    if size > MAX_ENTITIES:
+        raise UserError(f"a story has {size} entities; the reasoner's limit is {MAX_ENTITIES}")
+    for name, values in (("a fact's probability", problem.facts), ("a rule's weight", problem.weights)):
+        if values.numel():
+            low, high = torch.aminmax(values.detach())
+            if not (low >= 0 and high <= 1 + 1e-6):
+                raise FloatingPointError(f"{name} is not a number from 0 to 1")
+    if provenance == "topk":
+        inputs = 2 * int(problem.facts.flatten(1).count_nonzero(1).max()) + len(problem.rules)
+        if size * size * relations * k * (inputs // 8 + 64) > MAX_PROOF_BYTES:
+            raise UserError(f"topk with k = {k} on {size} entities may need over 2 GiB. Lower k, or use max.")
+
+
+class _ProofSearch(torch.autograd.Function):
+    """Searches on the CPU; the answers and their sparse Jacobian return to the facts' device."""
+
+    @staticmethod
+    def forward(ctx: Any, facts: Tensor, weights: Tensor, program: Program, problem: Problem, *options: Any) -> Tensor:
+        try:
+            answers, *jacobian = answer_batch(
+                facts.detach().cpu().contiguous().numpy(),
+                problem.disjunctions(program),
+                problem.sizes,
+                problem.queries,
+                problem.rules,
+                np.atleast_2d(weights.detach().cpu().contiguous().numpy()),
+                *options,
+            )
+        except OverflowError:
+            raise UserError(
+                f"an answer has too many proofs to count exactly (at most {MAX_COUNTED_PROOFS} minimal ones, "
+                "and fewer if they overlap little). Lower k."
+            ) from None
+        ctx.jacobian = [torch.from_numpy(part).to(facts.device) for part in jacobian]
+        ctx.shapes = (facts.shape, weights.shape)
+        return torch.from_numpy(answers).to(facts.device)
+
+    @staticmethod
+    def backward(ctx: Any, *upstream: Tensor) -> tuple[Tensor | None, ...]:
+        rows, columns, values = ctx.jacobian
+        counts = [shape.numel() for shape in ctx.shapes]
+        gradient = values.new_zeros(sum(counts)).index_add_(0, columns, upstream[0].flatten()[rows] * values)
+        parts = (part.view(shape) for part, shape in zip(gradient.split(counts), ctx.shapes, strict=True))
+        return (*parts, None, None, None, None, None)

@@ -1,0 +1,38 @@
+"""The likeliest proof of one answer, as a tree."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dsrlm.reasoner.engine import Problem
+from dsrlm.reasoner.program import Program
+from dsrlm.reasoner.search import MAX, MODES, plan_triggers, search
+
+
+@dataclass(frozen=True)
+class Proof:
+    relation: int
+    subject: int
+    object: int
+    value: float
+    rule: int | None = None  # a row of the problem's rules; None for a fact
+    premises: tuple["Proof", ...] = ()
+
+
+def best_proof(program: Program, problem: Problem, relation: int, provenance: str, k: int) -> Proof | None:
+    """For the problem's first story. Under `sum`, this is the largest term of the sum."""
+    facts = np.ascontiguousarray(problem.facts[0].detach().double().cpu().numpy().transpose(2, 0, 1))
+    groups = np.ascontiguousarray(problem.disjunctions(program)[0].transpose(2, 0, 1))
+    weights = np.atleast_2d(problem.weights.detach().double().cpu().numpy())[0]
+    triggers = plan_triggers(problem.rules, len(facts))
+    proofs = search(facts, groups, problem.rules, weights, *triggers, MODES.get(provenance, MAX), k, -1)
+
+    def tree(item: int) -> Proof:
+        relation, subject, obj = map(int, np.unravel_index(item // proofs.width, facts.shape))
+        rule, *children = proofs.origin[item].tolist()
+        premises = [tree(child) for child in children if child >= 0]
+        premises.sort(key=lambda premise: premise.subject != subject)
+        return Proof(relation, subject, obj, float(proofs.value[item]), None if rule < 0 else rule, tuple(premises))
+
+    atom = np.ravel_multi_index((relation, *problem.queries[0]), facts.shape)
+    return tree(int(proofs.ranked[atom, 0])) if proofs.settled[atom] else None

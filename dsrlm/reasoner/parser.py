@@ -1,0 +1,225 @@
+"""Reads the program language of docs/programs.md, one statement a line."""
+
+import itertools
+import re
+
+from dsrlm.errors import UserError, suggest
+from dsrlm.reasoner.program import (
+    MAX_BODY_ATOMS,
+    TEMPLATES,
+    VARIABLES,
+    Atom,
+    Clause,
+    FactConstraint,
+    Program,
+    Rule,
+    RuleConstraint,
+    instantiate,
+    slot_count,
+)
+
+NAME = r"[^\W\d][\w-]*"
+CALL = re.compile(rf"({NAME})\s*\(([^()]*)\)")
+
+
+def parse_program(text: str, source: str) -> Program:
+    program = Program(text=text)
+    for number, line in enumerate(text.splitlines(), start=1):
+        statement = re.sub(r'("[^"]*")|#.*', lambda match: match[1] or "", line).strip().removesuffix(".")
+        try:
+            if statement:
+                _add_statement(program, statement)
+        except UserError as error:
+            raise UserError(f"{source}, line {number}: {error}\n  {line.strip()}") from None
+    if not program.relations:
+        raise UserError(f"{source} declares no relation. Begin with a line such as: relation parent")
+    return program
+
+
+def parse_rule(program: Program, text: str) -> Rule:
+    head_text, separator, body_text = text.strip().removesuffix(".").partition(":-")
+    if not separator:
+        raise UserError(f"expected a rule such as r(A, B) :- p(A, C), q(C, B), not {text!r}")
+    variables: list[str] = []
+    head = _atom(program, head_text, variables)
+    body, unequal = _conjunction(program, body_text, variables)
+    if any(atom.relation in program.negations for atom in (head, *body)):
+        raise UserError("negation stands on top: no other rule may use or derive a negated relation")
+    return Rule(head, body, unequal)
+
+
+def _add_statement(program: Program, statement: str) -> None:
+    keyword, rest = (*statement.split(maxsplit=1), "")[:2]
+    if keyword == "relation":
+        _add_relations(program, rest)
+    elif statement == "exclusive":
+        program.exclusive = True
+    elif keyword == "learn":
+        _add_template(program, rest)
+    elif keyword == "constraint":
+        _add_constraint(program, rest)
+    elif re.search(r"\bnot\s", statement):
+        _add_negation(program, statement)
+    else:
+        _add_clauses(program, rest if keyword == "stated" else statement, stated=keyword == "stated")
+
+
+def _add_relations(program: Program, text: str) -> None:
+    if program.rule_constraints:
+        raise UserError("declare every relation before the constraints on rules")
+    names, _, settings = text.partition(":")
+    attributes: dict[str, int | str] = {}
+    for setting in filter(None, _split(settings)):
+        match = re.fullmatch(rf"(\w+)\s*=\s*(?:([+-]?\d+)|({NAME}))", setting)
+        if not match:
+            raise UserError(f"expected an attribute such as level=1 or kind=person, not {setting!r}")
+        attributes[match[1]] = match[3] or int(match[2])
+    for name in _split(names):
+        if not re.fullmatch(NAME, name) or name in TEMPLATES:
+            raise UserError(f"{name!r} cannot name a relation")
+        if name in program.relations:
+            raise UserError(f"the relation {name} is declared twice")
+        program.relations.append(name)
+        program.attributes.append(attributes)
+
+
+def _add_template(program: Program, text: str) -> None:
+    match = re.fullmatch(r'(\w+)(?:\s+"([^"]*)")?', text)
+    if not match:
+        raise UserError('expected: learn TEMPLATE, or learn TEMPLATE "prompt"')
+    name, prompt = match.groups()
+    if name not in TEMPLATES:
+        raise UserError(f"there is no template {name}. {suggest(name, TEMPLATES)}")
+    if name in program.prompts:
+        raise UserError(f"the template {name} is learnt twice")
+    if prompt is not None:
+        slots = [f"r{number + 1}" for number in range(slot_count(name))]
+        fields = re.findall(r"\{([^{}]*)\}", prompt)
+        blank = "yes" if "yes" in fields else slots[-1]
+        if set(fields) != {*slots, blank} or fields.count(blank) != 1:
+            wanted = ", ".join(f"{{{slot}}}" for slot in slots)
+            raise UserError(f"the prompt needs {wanted}; its one blank is {{yes}}, or else {{{slots[-1]}}}")
+    program.prompts[name] = prompt
+
+
+def _add_clauses(program: Program, text: str, stated: bool) -> None:
+    weight_text, weighted, text = (part.strip() for part in text.rpartition("::"))
+    if weighted and not (re.fullmatch(r"\d*\.?\d+([eE]-?\d+)?", weight_text) and float(weight_text) <= 1):
+        raise UserError(f"a weight is a number from 0 to 1, not {weight_text!r}")
+    weight = float(weight_text) if weighted else 1.0
+    certain = not weighted and not stated
+    call = CALL.fullmatch(text)
+    if call and call[1] in TEMPLATES:
+        options = [[_relation(program, name) for name in _split(slot, "|")] for slot in _split(call[2])]
+        if len(options) != slot_count(call[1]):
+            raise UserError(f"{call[1]} takes {slot_count(call[1])} relations, not {len(options)}")
+        if any(relation in program.negations for option in options for relation in option):
+            raise UserError("negation stands on top: no other rule may use or derive a negated relation")
+        clauses = [
+            Clause(instantiate(call[1], slots), weight, certain, stated, call[1], slots)
+            for slots in itertools.product(*options)
+        ]
+    else:
+        clauses = [Clause(parse_rule(program, text), weight, certain, stated)]
+    for clause in clauses:
+        if any(clause.rule == other.rule for other in program.clauses):
+            raise UserError(f"the rule {program.spell(clause)} stands twice")
+        program.clauses.append(clause)
+
+
+def _add_negation(program: Program, text: str) -> None:
+    match = re.fullmatch(r"([^:]+):-\s*not\s+([^()]+\([^()]*\))", text)
+    if not match:
+        raise UserError("negation has one form, with no weight: p(A, B) :- not q(A, B)")
+    variables: list[str] = []
+    head, denied = (_atom(program, part, variables) for part in match.groups())
+    if head[1:] != denied[1:]:
+        raise UserError("both sides of a negation take the same variables in the same order")
+    taken = {atom.relation for clause in program.clauses for atom in (clause.rule.head, *clause.rule.body)}
+    taken |= {denied.relation, *program.negations, *program.negations.values()}
+    if head.relation in taken or denied.relation in program.negations:
+        raise UserError("negation stands on top: no other rule may use or derive a negated relation")
+    program.negations[head.relation] = denied.relation
+
+
+def _add_constraint(program: Program, text: str) -> None:
+    premise, arrow, conclusion = (part.strip() for part in text.partition("->"))
+    if not arrow:
+        raise UserError("expected: constraint PREMISE -> CONCLUSION")
+    call = CALL.fullmatch(premise)
+    if call and call[1] in TEMPLATES:
+        slots, sides = _split(call[2]), conclusion.split("==")
+        if len(set(slots)) != slot_count(call[1]) or len(slots) != len(set(slots)) or len(sides) != 2:
+            raise UserError(f"expected {slot_count(call[1])} different variables, then SUM == SUM")
+        left, right = (_attribute_sum(program, side, slots) for side in sides)
+        program.rule_constraints.append(RuleConstraint(call[1], left, right))
+        return
+    variables: list[str] = []
+    body, unequal = _conjunction(program, premise, variables)
+    bound = len(variables)
+    parts = [] if conclusion == "false" else _split(conclusion, "|")
+    alternatives = tuple(_atom(program, part, variables) for part in parts)
+    if len(variables) > bound:
+        raise UserError(f"the variable {variables[-1]} does not occur before the arrow")
+    program.fact_constraints.append(FactConstraint(body, unequal, alternatives))
+
+
+def _attribute_sum(program: Program, text: str, slots: list[str]) -> tuple[tuple[str, int], ...]:
+    terms = []
+    for term in _split(text, "+"):
+        call = CALL.fullmatch(term)
+        if not call or call[2].strip() not in slots:
+            raise UserError(f"expected ATTRIBUTE({slots[0]}), not {term!r}")
+        for relation in program.positive_relations:
+            value = program.attributes[relation].get(call[1])
+            if value is None or ("+" in text and isinstance(value, str)):
+                kind = "numeric attribute" if "+" in text else "attribute"
+                raise UserError(f"the relation {program.relations[relation]} has no {kind} {call[1]}")
+        terms.append((call[1], slots.index(call[2].strip())))
+    return tuple(terms)
+
+
+def _conjunction(
+    program: Program, text: str, variables: list[str]
+) -> tuple[tuple[Atom, ...], tuple[tuple[int, int], ...]]:
+    parts = [part.strip() for part in re.split(r",(?![^()]*\))", text)]
+    atoms = tuple(_atom(program, part, variables) for part in parts if "!=" not in part)
+    pairs = [_split(part, "!=") for part in parts if "!=" in part]
+    if any(len(pair) != 2 or pair[0] == pair[1] for pair in pairs):
+        raise UserError("!= stands between two different variables")
+    unequal = [sorted(_variable(name, variables) for name in pair) for pair in pairs]
+    if not 1 <= len(atoms) <= MAX_BODY_ATOMS:
+        raise UserError(f"a body has 1 to {MAX_BODY_ATOMS} atoms, not {len(atoms)}")
+    bound = {variable for atom in atoms for variable in atom[1:]}
+    for number, name in enumerate(variables):
+        if number not in bound:
+            raise UserError(f"the variable {name} occurs in no atom of the body")
+    return atoms, tuple(sorted({(a, b) for a, b in unequal}))
+
+
+def _atom(program: Program, text: str, variables: list[str]) -> Atom:
+    call = CALL.fullmatch(text.strip())
+    names = _split(call[2]) if call else []
+    if not call or len(names) != 2 or names[0] == names[1]:
+        raise UserError(f"expected an atom over two different variables, as in r(A, B), not {text.strip()!r}")
+    return Atom(_relation(program, call[1]), *(_variable(name, variables) for name in names))
+
+
+def _variable(name: str, variables: list[str]) -> int:
+    if not re.fullmatch(r"[A-Z]\w*", name):
+        raise UserError(f"a variable begins with a capital letter; {name!r} does not")
+    if name not in variables:
+        variables.append(name)
+    if len(variables) > len(VARIABLES):
+        raise UserError(f"a statement has at most {len(VARIABLES)} variables")
+    return variables.index(name)
+
+
+def _relation(program: Program, name: str) -> int:
+    if name not in program.relations:
+        raise UserError(f"the relation {name} is not declared above. {suggest(name, program.relations)}")
+    return program.relations.index(name)
+
+
+def _split(text: str, separator: str = ",") -> list[str]:
+    return [part.strip() for part in text.split(separator)]

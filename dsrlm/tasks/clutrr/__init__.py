@@ -1,0 +1,1 @@
+"""CLUTRR: kinship between two people of a story."""

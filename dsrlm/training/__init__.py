@@ -1,0 +1,1 @@
+"""Losses, two optimisers, evaluation and checkpoints."""
