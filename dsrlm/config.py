@@ -164,7 +164,7 @@ class Train(Section):
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """`auto` takes a GPU if there is one."""
     precision: Literal["auto", "fp32", "bf16"] = "auto"
-    """Of the encoder in training and validation. `auto` is bf16 where the hardware has it. Tests run in fp32."""
+    """Of the encoder. `auto` is bf16 where the hardware has it. A GPU evaluates in fp32."""
     threads: Count | Literal["auto"] = "auto"
     """CPU threads. In a trial, its `resources.cpus`."""
 

@@ -1,13 +1,15 @@
 """Reading users' text and YAML, and writing files that are whole or absent."""
 
+import contextlib
 import csv
 import io
 import json
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import filelock
 import platformdirs
 import yaml
 from ruamel.yaml import YAML, YAMLError
@@ -131,3 +133,23 @@ def write_atomically(path: Path, content: str | bytes) -> None:
         raise UserError(f"cannot write {path}: {error.strerror}. Mend that, then run the same command again.") from None
     finally:
         partial.unlink(missing_ok=True)
+
+
+def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
+    """metrics.json comes last, so a folder that has it is complete."""
+    for name in sorted(files, key=lambda name: name == "metrics.json"):
+        write_atomically(folder / name, files[name])
+
+
+@contextlib.contextmanager
+def sole_writer(folder: Path) -> Iterator[None]:
+    """The system releases the lock however its holder dies."""
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = filelock.FileLock(folder / ".lock").acquire(timeout=0)
+    except filelock.Timeout:
+        raise UserError(f"another command is running in {folder}. Wait for it, or choose another --out.") from None
+    with lock:
+        for partial in folder.rglob(".*.partial"):
+            partial.unlink()
+        yield

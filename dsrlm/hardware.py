@@ -1,13 +1,28 @@
-"""Replaces each `auto` setting with what this machine will run."""
+"""Fitting a training to this machine."""
+
+import ctypes
+import platform
 
 import torch
 
 from dsrlm.config import CPU_BACKBONE, GPU_BACKBONE, Config
 from dsrlm.errors import UserError
-from dsrlm.settings import build, effective
+from dsrlm.settings import effective, validate
+
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+
+
+def prepare(config: Config) -> None:
+    torch.set_num_threads(int(config.train.threads))
+    if platform.libc_ver()[0] == "glibc":
+        # Otherwise every step returns its activations to the system and faults them in again.
+        libc = ctypes.CDLL(None)
+        libc.mallopt(M_TRIM_THRESHOLD, 1 << 29)
+        libc.mallopt(M_MMAP_THRESHOLD, 1 << 25)
 
 
 def resolve(config: Config) -> Config:
+    """Replaces each `auto` with what will run."""
     settings = effective(config)
     gpu = config.train.device != "cpu" and torch.cuda.is_available()
     if config.train.device == "cuda" and not gpu:
@@ -22,4 +37,4 @@ def resolve(config: Config) -> Config:
         "train.precision": "bf16" if bf16 else "fp32",
         "train.threads": torch.get_num_threads(),
     }
-    return build({key: choice for key, choice in choices.items() if settings.get(key) == "auto"}, settings)
+    return validate({key: choices.get(key, value) if value == "auto" else value for key, value in settings.items()})

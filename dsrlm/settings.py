@@ -1,5 +1,6 @@
 """Settings as users write them: dotted keys, config files and --set."""
 
+import argparse
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -100,6 +101,16 @@ def anchor_paths(settings: Settings, folder: Path) -> Settings:
     return {key: anchored(key, value) for key, value in settings.items()}
 
 
+def differences(before: Settings, after: Settings) -> str:
+    """One line for each key that changed."""
+    changed = [key for key in {**before, **after} if before.get(key) != after.get(key)]
+    return "\n".join(f"  {key}: {before.get(key, 'unset')} -> {after.get(key, 'unset')}" for key in changed)
+
+
+def add_set_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="a trainer setting; may be repeated")
+
+
 def parse_assignments(assignments: Iterable[str]) -> Settings:
     settings: Settings = {}
     for assignment in assignments:
@@ -124,6 +135,16 @@ def read_config(path: Path, overrides: Settings | None = None) -> Config:
         return build_overridden(anchor_paths(flatten(tree), path.parent), overrides or {})
     except UserError as error:
         raise UserError(f"{path}: {error}") from None
+
+
+def read_stored_config(folder: Path) -> Config:
+    """A training's config, with its own copy of the program. The files that it was trained from may be gone."""
+    tree = read_mapping(folder / "config.yaml")
+    check_version(tree.pop("version", None), folder / "config.yaml")
+    settings = flatten(tree)
+    if (folder / "program.dsr").exists():
+        settings["data.program"] = str(folder / "program.dsr")
+    return validate({key: value for key, value in settings.items() if key not in ("rules.init", "rules.file")})
 
 
 def dump_config(config: Config) -> str:

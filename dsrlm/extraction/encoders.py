@@ -22,7 +22,7 @@ from dsrlm.pretrained import load_pretrained
 HASHED_WORDS, HASHED_WIDTH = 1 << 13, 100
 MAX_VECTORS = 200_000
 # What one more forward pass costs, in padding tokens; and the most tokens in one.
-PASS_COST = {"cpu": 200, "cuda": 4000}
+PASS_COST = {"cpu": 120, "cuda": 4000}
 PASS_TOKENS = {"cpu": 2048, "cuda": 16384}
 
 _load_once = functools.lru_cache(maxsize=2)(load_pretrained)
@@ -58,6 +58,8 @@ class Transformer(nn.Module):
         self.network = copy.deepcopy(pretrained.get_encoder() if pretrained.config.is_encoder_decoder else pretrained)
         if getattr(self.network, "pooler", None) is not None:
             self.network.pooler = None
+        if config.train.device == "cpu":  # where the fused kernel is far slower in bf16
+            self.network.set_attn_implementation("eager")
         self.width: int = pretrained.config.hidden_size
         self.longest = min(self.tokenizer.model_max_length, getattr(pretrained.config, "max_position_embeddings", 512), 512)
         self.uses_dropout = settings.dropout > 0
@@ -81,7 +83,9 @@ class Transformer(nn.Module):
         self.network.train(self.training and self.uses_dropout)
         device, ids = self.network.device, pieces["input_ids"]
         read: dict[int, Tensor] = {}
-        for group in similar_lengths([len(piece) for piece in ids], PASS_COST[device.type], PASS_TOKENS[device.type]):
+        # bf16 rounds differently with padding, so evaluation reads each text alone: a batch must not change a score.
+        alone = not self.training and torch.is_autocast_enabled(device.type)
+        for group in similar_lengths(list(map(len, ids)), PASS_COST[device.type], 0 if alone else PASS_TOKENS[device.type]):
             rows = [torch.tensor(ids[number]) for number in group]
             padded = pad_sequence(rows, batch_first=True, padding_value=self.tokenizer.pad_token_id or 0)
             mask = pad_sequence([torch.ones_like(row) for row in rows], batch_first=True)
@@ -185,6 +189,8 @@ class Encoder(nn.Module):
         self.mixed_precision = config.train.precision == "bf16"
 
     def forward(self, texts: list[str]) -> Encoded:
-        with torch.autocast(next(self.parameters()).device.type, torch.bfloat16, enabled=self.mixed_precision):
+        device = next(self.parameters()).device.type
+        # A GPU evaluates whole batches in fp32 faster than single texts in bf16.
+        with torch.autocast(device, torch.bfloat16, enabled=self.mixed_precision and (self.training or device == "cpu")):
             encoded: Encoded = self.backbone(texts)
         return encoded

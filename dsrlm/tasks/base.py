@@ -31,6 +31,10 @@ class Example(NamedTuple):
     background: str = ""  # those rules in words, for models that have no reasoner
     question: str = ""  # the hypothesis in words
 
+    @property
+    def queried_names(self) -> tuple[str, str]:
+        return self.story.entities[self.query[0]], self.story.entities[self.query[1]]
+
 
 @dataclass(frozen=True)
 class Dataset:

@@ -16,8 +16,9 @@ from torch import Tensor
 from dsrlm.baselines import build_baseline
 from dsrlm.config import Config
 from dsrlm.dsr import DsrLm
+from dsrlm.errors import UserError
 from dsrlm.first_weights import initialise
-from dsrlm.hardware import resolve
+from dsrlm.hardware import prepare, resolve
 from dsrlm.model import Model
 from dsrlm.tasks import get_task
 from dsrlm.tasks.base import Dataset, Example
@@ -32,7 +33,7 @@ class Trainer:
     def __init__(self, config: Config, dataset: Dataset) -> None:
         self.config = config = resolve(config)
         self.dataset, self.task = dataset, get_task(config.data.task)
-        torch.set_num_threads(int(config.train.threads))
+        prepare(config)
         torch.manual_seed(config.train.seed)
         self.model: Model = DsrLm(config, dataset.program) if config.model.kind == "dsr" else build_baseline(config, dataset)
         self.first_rules: Tensor | None = None
@@ -106,7 +107,7 @@ class Trainer:
         if self.best is not self.reports[-1]:
             parts["best"] = self.best_weights
         tensors = {f"{part}:{name}": tensor.detach().cpu() for part, named in parts.items() for name, tensor in named.items()}
-        tensors["reports:json"] = torch.tensor(list(json.dumps(self.reports).encode()), dtype=torch.uint8)
+        tensors["reports:json"] = torch.tensor(list(json.dumps([self.dataset.checksum, self.reports]).encode()), dtype=torch.uint8)
         return safetensors.torch.save(tensors)
 
     def restore(self, checkpoint: bytes) -> None:
@@ -114,7 +115,10 @@ class Trainer:
         for key, tensor in safetensors.torch.load(checkpoint).items():
             part, _, name = key.partition(":")
             parts[part][name] = tensor
-        self.reports = [Report(*fields) for fields in json.loads(bytes(parts["reports"]["json"].tolist()))]
+        checksum, reports = json.loads(bytes(parts["reports"]["json"].tolist()))
+        if checksum != self.dataset.checksum:
+            raise UserError("the checkpoint was trained on other data. Choose another --out.")
+        self.reports = [Report(*fields) for fields in reports]
         self.best_weights = parts["best"] or parts["now"]
         self.load_weights(parts["now"].items())
         self.optimisers.restore(parts["adam"])

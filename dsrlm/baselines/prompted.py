@@ -1,0 +1,49 @@
+"""A generative model that is only prompted: zero-shot, few-shot, or with a chain of thought."""
+
+import random
+from collections.abc import Sequence
+
+from dsrlm.config import Config
+from dsrlm.errors import UserError
+from dsrlm.model import Model, Prediction
+from dsrlm.pretrained import LanguageModel
+from dsrlm.tasks.base import Dataset, Example
+
+THOUGHT_TOKENS = 96
+
+
+class Prompted(Model):
+    """It answers with the likeliest of the task's labels, so no free text has to be graded."""
+
+    def __init__(self, config: Config, dataset: Dataset) -> None:
+        super().__init__()
+        self.settings, self.labels = config.prompt, dataset.labels
+        self.language_model = LanguageModel("model.backbone", config.model.backbone, config.train.device)
+        if self.language_model.masked:
+            raise UserError(f"model.kind prompted needs a generative model, and {config.model.backbone} is a masked one")
+        if self.settings.shots > len(dataset.train):
+            raise UserError(f"prompt.shots is more than the {len(dataset.train)} training rows")
+        program = dataset.program
+        given = [clause for clause in program.clauses if self.settings.rules and not clause.stated]
+        shots = random.Random(config.train.seed).sample(dataset.train, self.settings.shots)
+        parts = [" ".join(f"{program.in_words(clause)}." for clause in given)]
+        parts += [f"{self._passage(row)}\n{_cue(row)} {row.label}." for row in shots]
+        self.opening = "".join(f"{part}\n\n" for part in parts if part)
+
+    def predict(self, batch: Sequence[Example]) -> list[Prediction]:
+        return [Prediction(self.labels[self._answer(row)]) for row in batch]
+
+    def _answer(self, row: Example) -> int:
+        prompt = self.opening + self._passage(row)
+        if self.settings.chain_of_thought:
+            question = f"Does this follow? {row.question}" if row.question else "Who is {1} to {0}?".format(*row.queried_names)
+            prompt += f"\n{question} Let's think step by step."
+            prompt += f" {self.language_model.write(prompt, THOUGHT_TOKENS)}"
+        return int(self.language_model.log_probabilities(f"{prompt}\n{_cue(row)}", self.labels, ".").argmax())
+
+    def _passage(self, row: Example) -> str:
+        return f"{row.story.text} {row.background}".strip() if self.settings.rules else row.story.text
+
+
+def _cue(row: Example) -> str:
+    return f'So "{row.question}" is' if row.question else "So {1} is {0}'s".format(*row.queried_names)

@@ -1,0 +1,102 @@
+"""What a training leaves in its folder, and reading it back."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+
+from dsrlm.config import Config
+from dsrlm.dsr import DsrLm
+from dsrlm.errors import UserError
+from dsrlm.explanation import explain
+from dsrlm.files import dump_csv, read_text
+from dsrlm.hardware import resolve
+from dsrlm.model import Model
+from dsrlm.environment import environment
+from dsrlm.reasoner.parser import parse_program
+from dsrlm.settings import FORMAT_VERSION, check_version, dump_config, read_stored_config
+from dsrlm.tasks.base import TestSet, checksum
+from dsrlm.training.evaluation import accuracies, predict_all
+from dsrlm.training.trainer import Trainer
+
+WEIGHTS = "weights.safetensors"
+EXPLAINED_FAILURES = 6
+Files = dict[str, bytes]
+
+
+def export(trainer: Trainer) -> Files:
+    """Returns the model to its best validation, and gives the folder's files. No test row is involved."""
+    trainer.load_weights(trainer.best_weights.items())
+    model, dataset = trainer.model, trainer.dataset
+    metrics = {**trainer.best.metrics, **dataset.metrics}
+    if dataset.random_val:
+        metrics["random_val/accuracy"] = accuracies("", dataset.random_val, predict_all(model, dataset.random_val))["/accuracy"]
+    about = {
+        "version": FORMAT_VERSION,
+        "best_step": trainer.best.step,
+        "steps": trainer.steps,
+        "cpu_seconds": round(trainer.reports[-1].cpu_seconds, 1),
+        "data_checksum": dataset.checksum,
+        "device": torch.cuda.get_device_name() if trainer.config.train.device == "cuda" else "cpu",
+        **environment(),
+    }
+    texts = {"config.yaml": dump_config(trainer.config), "metrics.json": _json(metrics), "run.json": _json(about)}
+    if isinstance(model, DsrLm):
+        texts["program.dsr"] = dataset.program.text
+        texts["rules.csv"] = model.rules.as_csv()
+        texts["first_rules.csv"] = model.rules.as_csv(trainer.first_rules)
+    files = {name: text.encode() for name, text in texts.items()}
+    # Cloned, as safetensors refuses tied weights.
+    files[WEIGHTS] = safetensors.torch.save({name: t.to("cpu", copy=True).contiguous() for name, t in model.state_dict().items()})
+    return files
+
+
+def test(model: Model, test_set: TestSet, files: Mapping[str, bytes]) -> Files:
+    """The files that a test adds or changes."""
+    rows = test_set.rows
+    predictions = predict_all(model, rows)
+    pairs = list(zip(rows, predictions, strict=True))
+    metrics = {**json.loads(files["metrics.json"]), **accuracies("test", rows, predictions), **test_set.metrics}
+    texts = {
+        "predictions.csv": dump_csv(("id", "k", "label", "prediction"), [(r.id, r.k, r.label, p.label) for r, p in pairs]),
+        "run.json": _json({**json.loads(files["run.json"]), "test_checksum": checksum(rows)}),
+        "metrics.json": _json(metrics),
+    }
+    if isinstance(model, DsrLm):
+        wrong = sorted((row for row, prediction in pairs if prediction.label != row.label), key=lambda row: row.k)
+        shown = wrong[:: max(1, len(wrong) // EXPLAINED_FAILURES)][:EXPLAINED_FAILURES]
+        texts["failures.json"] = _json(
+            [{"id": r.id, "k": r.k, "story": r.story.text, "label": r.label, "proof": explain(model, r)} for r in shown]
+        )
+    return {name: text.encode() for name, text in texts.items()}
+
+
+def load_dsr(folder: Path) -> DsrLm:
+    """A trained DSR-LM on this machine's device. It needs none of its training data."""
+    if not (folder / WEIGHTS).is_file():
+        raise UserError(f"{folder} holds no {WEIGHTS}. Give a training's folder, or a finished sweep's.")
+    check_version(json.loads(read_text(folder / "run.json"))["version"], folder)
+    config = for_this_machine(read_stored_config(folder))
+    if config.model.kind != "dsr":
+        raise UserError(f"{folder} holds a {config.model.kind} baseline, which has no proofs")
+    model = DsrLm(config, parse_program(read_text(folder / "program.dsr"), str(folder / "program.dsr")))
+    load_weights(model, folder)
+    return model.to(config.train.device).eval()
+
+
+def load_weights(model: Model, folder: Path) -> None:
+    try:
+        model.load_state_dict(safetensors.torch.load_file(folder / WEIGHTS))
+    except (safetensors.SafetensorError, RuntimeError) as error:
+        raise UserError(f"{folder / WEIGHTS} is damaged, or does not fit the config beside it: {error}") from None
+
+
+def for_this_machine(config: Config) -> Config:
+    return resolve(config.model_copy(update={"train": config.train.model_copy(update={"device": "auto"})}))
+
+
+def _json(content: Any) -> str:
+    return json.dumps(content, indent=1, ensure_ascii=False) + "\n"
