@@ -1,10 +1,15 @@
 """Mistakes of the user's, and how a command ends on one."""
 
 import difflib
+import reprlib
+import shlex
 import sys
 from collections.abc import Callable, Iterable
+from typing import TypeVar, cast
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
+
+Schema = TypeVar("Schema", bound=BaseModel)
 
 
 class UserError(Exception):
@@ -17,12 +22,24 @@ def suggest(name: object, known: Iterable[str]) -> str:
     return f"Did you mean {close[0]}?" if close else f"Choose from: {', '.join(options)}."
 
 
-def describe(error: Exception) -> str:
-    if not isinstance(error, ValidationError):
-        return str(error)
-    first = error.errors()[0]
-    found = "" if first["type"] == "missing" else f" (found {str(first['input'])[:60]!r})"
-    return f"{'.'.join(map(str, first['loc']))}: {first['msg']}{found}"
+def parse_as(schema: type[Schema], content: object) -> Schema:
+    try:
+        return schema.model_validate(content)
+    except ValidationError as error:
+        # A misspelt key also shows up as a missing one, and is the likelier cause.
+        first = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
+    key = ".".join(map(str, first["loc"]))
+    if first["type"] == "extra_forbidden":
+        for name in first["loc"][:-1]:
+            schema = cast(type[Schema], schema.model_fields[str(name)].annotation)
+        raise UserError(f"{key} is not a known key. {suggest(first['loc'][-1], schema.model_fields)}")
+    if first["type"] == "missing":
+        raise UserError(f"{key} is missing. Add it.")
+    raise UserError(f"{key or 'it'} is {reprlib.repr(first['input'])}: {first['msg']}")
+
+
+def this_command() -> str:
+    return shlex.join(["python", *sys.orig_argv[1:]])
 
 
 def run_command(main: Callable[[], None]) -> None:
@@ -32,5 +49,5 @@ def run_command(main: Callable[[], None]) -> None:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2)
     except KeyboardInterrupt:
-        print("Interrupted. Run the same command again to go on.", file=sys.stderr)
+        print(f"Interrupted. To go on, run the same command again:\n  {this_command()}", file=sys.stderr)
         sys.exit(130)

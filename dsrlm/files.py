@@ -5,6 +5,7 @@ import csv
 import io
 import json
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from dsrlm.errors import UserError
 
 MAX_YAML_VALUES = 20_000
 MAX_LINE_BYTES = 1 << 20
+FORMULA = re.compile(r"(?![+-]\d+\.?\d*$)[=+@\t\r-]")
 
 
 def cache_folder() -> Path:
@@ -114,7 +116,7 @@ def dump_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(
-        [f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell for cell in row]
+        [f"'{cell}" if isinstance(cell, str) and FORMULA.match(cell) else cell for cell in row]
         for row in (header, *rows)
     )
     return text.getvalue()

@@ -47,11 +47,12 @@ def main() -> None:
         raise UserError("--query takes two different names")
     rules = tuple(map(parse_stated_rule, arguments.rule))
 
+    from dsrlm.dsr import DsrLm
     from dsrlm.explanation import explain
-    from dsrlm.training.folder import load_dsr
+    from dsrlm.training.folder import load_model
 
-    model = load_dsr(arguments.folder / "best" if (arguments.folder / "best").is_dir() else arguments.folder)
-    if model.extractor is None:
+    model = load_model(arguments.folder / "best" if (arguments.folder / "best").is_dir() else arguments.folder)
+    if not isinstance(model, DsrLm) or model.extractor is None:
         raise UserError(f"{arguments.folder} was trained on true graphs (model.backbone: none) and cannot read a story")
     if arguments.relation and arguments.relation not in model.program.relations:
         raise UserError(f"--relation: there is no {arguments.relation}. {suggest(arguments.relation, model.program.relations)}")

@@ -5,11 +5,11 @@ import json
 from pathlib import Path
 from typing import Annotated, Any, get_args
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field
 
 from dsrlm.config import Natural, Provenance, Share
 from dsrlm.effects import check_engine
-from dsrlm.errors import UserError, describe, run_command
+from dsrlm.errors import UserError, parse_as, run_command
 from dsrlm.files import read_text
 from dsrlm.reasoner.program import MAX_ENTITIES, Clause, Program, instantiate
 
@@ -72,10 +72,10 @@ def read_cases(path: Path) -> list[Case]:
     cases = []
     for number, row in enumerate(rows, start=1):
         try:
-            cases.append(Case.model_validate(row))
+            cases.append(parse_as(Case, row))
             cases[-1].check()
-        except (UserError, ValidationError) as error:
-            raise UserError(f"{path}, case {number}: {describe(error)}") from None
+        except UserError as error:
+            raise UserError(f"{path}, case {number}: {error}") from None
     return cases
 
 

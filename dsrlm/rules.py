@@ -76,12 +76,18 @@ class RuleWeights(nn.Module):
         self.values.clamp_(LEAST_WEIGHT, 1)
         self.values[self.certain] = 1
 
+    def in_words(self) -> list[tuple[str, float]]:
+        return [(self.program.in_words(clause), weight) for clause, weight in self._heaviest_first(self.values)]
+
+    def _heaviest_first(self, values: Tensor) -> list[tuple[Clause, float]]:
+        weights = (round(weight, 6) for weight in values.tolist())
+        return sorted(zip(self.clauses, weights, strict=True), key=lambda pair: -pair[1])
+
     def as_csv(self, values: Tensor | None = None) -> str:
-        """Heaviest first. Rules that are not composites need a further column, in the program's syntax."""
-        weights = (self.values if values is None else values).tolist()
+        """Rules that are not composites need a further column, in the program's syntax."""
         general = any(clause.template != "composite" for clause in self.clauses)
         rows = []
-        for weight, clause in sorted(zip(weights, self.clauses, strict=True), key=lambda pair: -pair[0]):
+        for clause, weight in self._heaviest_first(self.values if values is None else values):
             names = [self.program.relations[slot] for slot in clause.slots]
-            rows.append([*(names + [""] * 3)[:3], round(weight, 6), *[self.program.spell(clause)] * general])
+            rows.append([*(names + [""] * 3)[:3], weight, *[self.program.spell(clause)] * general])
         return dump_csv(["r1", "r2", "r3", "weight", *["rule"] * general], rows)

@@ -14,6 +14,8 @@ from dsrlm.files import dump_yaml, parse_yaml, read_mapping
 from dsrlm.tasks import get_task
 
 FORMAT_VERSION = 1
+TRAINER_PATH_KEYS = ("data.program", "rules.file", "rules.prompt_model", "model.vectors", "model.backbone")
+PATH_KEYS = ("data.path", "data.pool", *TRAINER_PATH_KEYS)
 Settings = dict[str, Any]  # by dotted key
 
 
@@ -58,6 +60,11 @@ def validate(settings: Settings) -> Config:
     return Config.model_validate(nest({**get_task(config.data.task).defaults, **settings}))
 
 
+def check_value(key: str, value: Any) -> Any:
+    """The value as the trainer will hold it: 1 becomes 1.0 where a real number is due."""
+    return flatten(validate({key: value}).model_dump())[key]
+
+
 def build(settings: Settings, inherited: Settings | None = None) -> Config:
     """The config of `settings` over `inherited`.
 
@@ -92,8 +99,7 @@ def anchor_paths(settings: Settings, folder: Path) -> Settings:
     """Makes paths absolute, as trials run elsewhere. They are sought in `folder`, then the current one."""
 
     def anchored(key: str, value: Any) -> Any:
-        files = ("data.path", "data.program", "data.pool", "rules.file", "rules.prompt_model", "model.vectors", "model.backbone")
-        if key not in files or not isinstance(value, str) or value in ("", "generated", "none", "bilstm", "auto"):
+        if key not in PATH_KEYS or not isinstance(value, str) or value in ("", "generated", "none", "bilstm", "auto"):
             return value
         places = (base / Path(value).expanduser() for base in (folder, Path.cwd()))
         return next((str(place.resolve()) for place in places if place.exists()), value)

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict
 
 from dsrlm.config import Data
-from dsrlm.errors import UserError, describe, suggest
+from dsrlm.errors import UserError, parse_as, suggest
 from dsrlm.files import json_lines
 from dsrlm.tasks.base import Dataset, Example, Task, TestSet
 from dsrlm.tasks.story import Story
@@ -44,15 +44,15 @@ class Custom(Task):
         examples = []
         for number, fields in json_lines(path):
             try:
-                row = Row.model_validate(fields)
+                row = parse_as(Row, fields)
                 story = Story.from_brackets(row.story)
                 for relation in (row.label, *(fact[0] for fact in row.facts)):
                     if relation not in relations:
                         raise UserError(f"the program has no relation {relation}. {suggest(relation, relations)}")
                 facts = tuple((story.entity(a), story.entity(b), relation) for relation, a, b in row.facts)
                 query = (story.entity(row.query[0]), story.entity(row.query[1]))
-            except (UserError, ValidationError) as error:
-                raise UserError(f"{path}, line {number}: {describe(error)}") from None
+            except UserError as error:
+                raise UserError(f"{path}, line {number}: {error}") from None
             examples.append(Example(row.id or str(number), row.k, story, query, row.label, facts))
         if not examples:
             raise UserError(f"{path} has no rows")

@@ -8,17 +8,17 @@ from typing import Any
 import safetensors.torch
 import torch
 
-from dsrlm.config import Config
+from dsrlm.baselines import build_baseline
 from dsrlm.dsr import DsrLm
 from dsrlm.errors import UserError
 from dsrlm.explanation import explain
-from dsrlm.files import dump_csv, read_text
-from dsrlm.hardware import resolve
+from dsrlm.files import dump_csv
+from dsrlm.hardware import prepare, resolve
 from dsrlm.model import Model
 from dsrlm.environment import environment
-from dsrlm.reasoner.parser import parse_program
-from dsrlm.settings import FORMAT_VERSION, check_version, dump_config, read_stored_config
-from dsrlm.tasks.base import TestSet, checksum
+from dsrlm.settings import FORMAT_VERSION, dump_config, read_stored_config
+from dsrlm.tasks import get_task
+from dsrlm.tasks.base import Dataset, TestSet, checksum
 from dsrlm.training.evaluation import accuracies, predict_all
 from dsrlm.training.trainer import Trainer
 
@@ -74,28 +74,24 @@ def test(model: Model, test_set: TestSet, files: Mapping[str, bytes]) -> Files:
     return {name: text.encode() for name, text in texts.items()}
 
 
-def load_dsr(folder: Path) -> DsrLm:
-    """A trained DSR-LM on this machine's device. It needs none of its training data."""
+def load_model(folder: Path, dataset: Dataset | None = None) -> Model:
+    """A trained model, on this machine's device. DSR-LM needs none of its training data; a baseline does."""
     if not (folder / WEIGHTS).is_file():
         raise UserError(f"{folder} holds no {WEIGHTS}. Give a training's folder, or a finished sweep's.")
-    check_version(json.loads(read_text(folder / "run.json"))["version"], folder)
-    config = for_this_machine(read_stored_config(folder))
-    if config.model.kind != "dsr":
+    config = read_stored_config(folder)
+    config = resolve(config.model_copy(update={"train": config.train.model_copy(update={"device": "auto"})}))
+    prepare(config)
+    if config.model.kind == "dsr":
+        model: Model = DsrLm(config, get_task(config.data.task).program(config.data))
+    elif dataset:
+        model = build_baseline(config, dataset)
+    else:
         raise UserError(f"{folder} holds a {config.model.kind} baseline, which has no proofs")
-    model = DsrLm(config, parse_program(read_text(folder / "program.dsr"), str(folder / "program.dsr")))
-    load_weights(model, folder)
-    return model.to(config.train.device).eval()
-
-
-def load_weights(model: Model, folder: Path) -> None:
     try:
         model.load_state_dict(safetensors.torch.load_file(folder / WEIGHTS))
     except (safetensors.SafetensorError, RuntimeError) as error:
         raise UserError(f"{folder / WEIGHTS} is damaged, or does not fit the config beside it: {error}") from None
-
-
-def for_this_machine(config: Config) -> Config:
-    return resolve(config.model_copy(update={"train": config.train.model_copy(update={"device": "auto"})}))
+    return model.to(config.train.device).eval()
 
 
 def _json(content: Any) -> str:

@@ -1,0 +1,204 @@
+"""What a record shows, as numbers and sentences. The terminal and the report both print these."""
+
+import math
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from dsrlm.files import csv_rows, read_text
+from harness.analysis import statistics
+from harness.analysis.statistics import LEAST_SEEDS, LEVEL, Estimate
+from harness.plan import BASE
+from harness.record import Job, Record, ranked, spell
+from harness.search.space import Dimension, Space
+
+EDGE_SHARE = 0.05
+Table = tuple[list[str], list[list[str]]]
+
+
+class Predictions(NamedTuple):
+    rows: list[tuple[str, int, str]]  # id, k, label
+    answers: list[str]
+
+    @classmethod
+    def read(cls, folder: Path) -> "Predictions":
+        path = folder / "predictions.csv"
+        rows = [row for _, row in csv_rows(read_text(path), path, ("id", "k", "label", "prediction"))]
+        return cls([(row["id"], int(row["k"]), row["label"]) for row in rows], [row["prediction"] for row in rows])
+
+    @property
+    def correct(self) -> np.ndarray:
+        return np.array([row[2] == answer for row, answer in zip(self.rows, self.answers, strict=True)], dtype=float)
+
+
+@dataclass(frozen=True)
+class Curve:
+    """One model's test accuracy."""
+
+    name: str
+    kind: str  # ours, reference or published
+    overall: Estimate
+    per_k: dict[int, Estimate]
+    seeds: dict[int, Predictions] = field(default_factory=dict)
+    relation_accuracy: float | None = None
+
+
+class Comparison(NamedTuple):
+    curve: Curve
+    difference: Estimate | None  # from the base, with the corrected p-value
+    verdict: str
+
+
+def percent(value: float | None, signed: bool = False) -> str:
+    return "" if value is None else f"{100 * value:{'+' * signed}.1f}"
+
+
+def interval(estimate: Estimate | None, signed: bool = False) -> str:
+    if estimate is None or estimate.low is None:
+        return percent(estimate.mean if estimate else None, signed)
+    return f"{percent(estimate.mean, signed)} [{percent(estimate.low, signed)}, {percent(estimate.high, signed)}]"
+
+
+class Findings:
+    def __init__(self, record: Record) -> None:
+        self.record, self.study = record, record.facts["study"]
+        self.kind: str = self.study["kind"]
+        self.trials = record.select("trial", BASE) if self.kind == "sweep" else []
+        self.space: Space = {key: Dimension(**d) for key, d in record.facts["arms"][BASE]["space"].items()}
+        self.winner = record.jobs.get(record.facts.get("winner", ""))
+        if self.winner and self.winner != ranked(self.trials)[0]:  # an extension has passed it
+            self.winner = None
+        self.ours = self._our_curves()
+        self.others = [_from_metrics(job.arm, "reference", job.metrics) for job in record.select("reference")]
+        self.others += [_from_metrics(f"{name} (published)", "published", m) for name, m, _ in self.study["published"]]
+        self.comparisons = self._compare() if self.kind != "sweep" else []
+
+    @property
+    def featured(self) -> Job | None:
+        """The training whose rules and failures are shown: the sweep's leader, or the base's first seed."""
+        leaders = ranked(self.trials) or sorted(ranked(self.record.select("seed", BASE)), key=lambda job: job.number)
+        return leaders[0] if leaders else None
+
+    def folder_of(self, job: Job) -> Path:
+        return self.record.folder / "best" if job == self.winner else self.record.folder_of(job)
+
+    def conclusion(self) -> list[str]:
+        sentences = self._about_search() if self.kind == "sweep" else []
+        if self.ours:
+            first = self.ours[0]
+            rows = len(next(iter(first.seeds.values())).rows)
+            subject = "The winner" if self.kind == "sweep" else f"Over {len(first.seeds)} seed{'s' * (len(first.seeds) > 1)}, {first.name}"
+            covers = "rows only" if self.kind == "sweep" else "seeds and rows"
+            bounds = "" if first.overall.low is None else f" (95% interval {percent(first.overall.low)} to {percent(first.overall.high)}, over {covers})"
+            sentences.append(f"{subject} has {percent(first.overall.mean)}% on {rows:,} test rows{bounds}.")
+            beside = [c for c in self.others if c.kind == "reference"] + [c for c in self.others if c.kind == "published"][:1]
+            if beside:
+                sentences.append("Beside it: " + "; ".join(f"{c.name} {percent(c.overall.mean)}%" for c in beside) + ".")
+            sentences += [note for _, _, note in self.study["published"][:1]]
+        elif self.kind != "sweep":
+            sentences.append("No training has been tested yet.")
+        for verdict in dict.fromkeys(c.verdict for c in self.comparisons if c.verdict):
+            names = [f"{c.curve.name} ({percent(c.difference.mean, True)})" if c.difference else c.curve.name for c in self.comparisons if c.verdict == verdict]
+            sentences.append(f"{verdict.capitalize()}: {', '.join(names)}.")
+        lost = [job for job in self.record.select("seed") if job.state in ("diverged", "failed")]
+        if lost:
+            sentences.append("Left out of the means: " + ", ".join(f"{j.arm} seed {j.number} ({j.state})" for j in lost) + ".")
+        if not self.record.facts.get("concluded"):
+            sentences.append("It has not finished, so these figures may change.")
+        return sentences
+
+    def notices(self) -> list[str]:
+        leaders = ranked(self.trials)
+        if not leaders:
+            return []
+        notices = []
+        for key, value in leaders[0].params.items():
+            dimension = self.space[key]
+            if not dimension.choices:
+                low, place, high = map(math.log if dimension.log else float, (dimension.low, value, dimension.high))
+                if min(place - low, high - place) <= EDGE_SHARE * (high - low):
+                    notices.append(f"The best {key}, {value:.3g}, lies at the edge of its range ({dimension}). Widen it.")
+        best = leaders[0].score or 0.0
+        noise = 1.96 * math.sqrt(2 * best * (1 - best) / self.study["validation_rows"])
+        if close := [job.number for job in leaders[1:] if best - (job.score or 0) <= noise]:
+            notices.append(
+                f"{len(close)} other trial{'s' * (len(close) > 1)} came within the validation set's noise of the best "
+                f"({percent(noise)} points), so the order of the leaders may be chance."
+            )
+        return notices
+
+    def accuracy_table(self, brief: bool = False) -> Table:
+        """In percent. The brief one has no intervals, and only the first of ours and of the published."""
+        published = [curve for curve in self.others if curve.kind == "published"]
+        curves = [*self.ours[:1], *(c for c in self.others if c not in published[1:])] if brief else self.ours + self.others
+        ks = sorted({k for curve in (self.ours or curves) for k in curve.per_k})
+        rows = [[curve.name, *(percent(e and e.mean) if brief else interval(e) for e in (curve.overall, *map(curve.per_k.get, ks)))] for curve in curves]
+        return ["test accuracy, %", "all", *(f"k = {k}" for k in ks)], rows
+
+    def arms_table(self) -> Table:
+        header = ["arm", "seeds", "accuracy, %", "difference", "p (Holm)", "single relations, %"]
+        rows = []
+        for curve, difference, _ in self.comparisons:
+            p = difference.p_value if difference else None
+            shown = "" if p is None else "< 0.001" if p < 0.001 else f"{p:.3f}"
+            rows.append([curve.name, str(len(curve.seeds)), interval(curve.overall), interval(difference, True), shown, percent(curve.relation_accuracy)])
+        return header, rows
+
+    def _about_search(self) -> list[str]:
+        states = [job.state for job in self.trials]
+        counts = ", ".join(f"{states.count(state)} {state}" for state in dict.fromkeys(states))
+        if not self.featured:
+            return [f"No trial is complete ({counts or 'none has started'})."]
+        return [
+            f"Of {len(states)} trials ({counts}), trial {self.featured.number} is the best, "
+            f"with {percent(self.featured.score)}% on validation: {spell(self.featured.params)}"
+        ]
+
+    def _our_curves(self) -> list[Curve]:
+        if self.kind == "sweep":
+            return [self._curve(f"trial {self.winner.number}", [self.winner])] if self.winner else []
+        arms = {arm: ranked(self.record.select("seed", arm)) for arm in self.record.facts["arms"]}
+        return [self._curve(self.study["name"] if self.kind == "final" else arm, jobs) for arm, jobs in arms.items() if jobs]
+
+    def _curve(self, name: str, jobs: list[Job]) -> Curve:
+        seeds = {job.number: Predictions.read(self.folder_of(job)) for job in sorted(jobs, key=lambda job: job.number)}
+        correct = np.stack([predictions.correct for predictions in seeds.values()])
+        ks = np.array([row[1] for row in seeds[jobs[0].number].rows])
+
+        def measure(table: np.ndarray) -> Estimate:
+            return statistics.one_model(table.mean(), table.size) if self.kind == "sweep" else statistics.accuracy(table)
+
+        relations = [job.metrics["test/relation_accuracy"] for job in jobs if "test/relation_accuracy" in job.metrics]
+        per_k = {int(k): measure(correct[:, ks == k]) for k in np.unique(ks)}
+        return Curve(name, "ours", measure(correct), per_k, seeds, float(np.mean(relations)) if relations else None)
+
+    def _compare(self) -> list[Comparison]:
+        base = next((curve for curve in self.ours if curve.name == BASE), None)
+        differences = {}
+        for curve in self.ours:
+            shared = [seed for seed in curve.seeds if base and seed in base.seeds and curve.seeds[seed].rows == base.seeds[seed].rows]
+            if base and shared and curve is not base:
+                differences[curve.name] = statistics.estimate(np.stack([curve.seeds[s].correct - base.seeds[s].correct for s in shared]))
+        # An arm with no verdict yet still counts in the family of tests.
+        corrected = statistics.holm([1.0 if d.p_value is None else d.p_value for d in differences.values()])
+        comparisons = []
+        for curve in self.ours:
+            difference = differences.get(curve.name)
+            if difference is None:
+                verdict = "" if base in (None, curve) else "not paired with the base, having other test rows or seeds"
+            elif difference.p_value is None:
+                verdict = f"too few seeds for a verdict (it takes {LEAST_SEEDS})"
+            else:
+                p = corrected[list(differences).index(curve.name)]
+                difference = difference._replace(p_value=p)
+                verdict = "not shown to differ from the base" if p >= LEVEL else f"{'better' if difference.mean > 0 else 'worse'} than the base"
+            comparisons.append(Comparison(curve, difference, verdict))
+        return comparisons
+
+
+def _from_metrics(name: str, kind: str, metrics: dict[str, float]) -> Curve:
+    per_k = {int(match[1]): Estimate(value) for key, value in metrics.items() if (match := re.fullmatch(r"test/accuracy_k(\d+)", key))}
+    return Curve(name, kind, Estimate(metrics["test/accuracy"]), per_k)

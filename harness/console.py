@@ -1,0 +1,97 @@
+"""What a study shows in the terminal. Users' names are printed as text, never as markup."""
+
+import contextlib
+import shlex
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+
+from rich import box
+from rich.console import Console
+from rich.live import Live
+from rich.table import Table
+
+from dsrlm.settings import DEFAULTS, effective
+from harness.execution.capacity import Capacity, slots
+from harness.plan import Plan
+from harness.record import Job, Record, ranked, spell
+from harness.tracking.mirror import tracking_uri
+
+SHOWN_JOBS = 12
+console = Console(markup=False, highlight=False, emoji=False)
+
+
+def say(text: str) -> None:
+    console.print(text, soft_wrap=True)
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]], caption: str | None = None) -> Table:
+    drawn = Table(*header, box=box.SIMPLE_HEAD, caption=caption, pad_edge=False)
+    for row in rows:
+        drawn.add_row(*row)
+    return drawn
+
+
+def announce(plan: Plan, folder: Path, capacity: Capacity | None) -> None:
+    say(f"{plan.kind.capitalize()} {plan.name}, in {folder}")
+    if plan.without_gpu:
+        say("There is no GPU, so the spec's without_gpu part applies.")
+    at_once = f"; {slots(plan.share, capacity)} at once" if capacity else ""
+    say(f"Each training: {plan.share.cpus} CPU, {plan.share.gpus:g} GPU{at_once}")
+    base = plan.arms[0]
+    changed = {key: value for key, value in effective(base.first_config).items() if value != DEFAULTS[key] and key not in base.space}
+    say(f"Base: {spell(changed)}")
+    if plan.seeds:
+        say(f"Seeds: {', '.join(map(str, plan.seeds))}")
+    for arm in plan.arms:
+        if arm is not base:
+            say(f"Arm {arm.name}: {spell(arm.own)}")
+        if arm.space:
+            say(f"Search: {spell(plan.search.model_dump(exclude_none=True))}")
+        for key, dimension in arm.space.items():
+            say(f"  {key}: {dimension}")
+
+
+@contextlib.contextmanager
+def live_table(plan: Plan, record: Record) -> Iterator[Callable[[Job], None]]:
+    """Yields the function to call when a job changes. A log file gets a line for each finished job instead."""
+
+    def row(job: Job) -> tuple[str, ...]:
+        name = f"{job.kind} {job.number}" if plan.kind != "ablation" else f"{job.arm}, {job.kind} {job.number}"
+        done = f"{job.reports[-1].share if job.reports else 0:.0%}"
+        return name, job.state, done, "" if job.score is None else f"{job.score:.4f}", spell(job.params)
+
+    def draw() -> Table:
+        jobs = list(record.jobs.values())
+        latest = sorted(jobs, key=lambda job: (job.state == "running", job.updated))[-SHOWN_JOBS:]
+        best = "".join(f"; the best is trial {job.number}, at {job.score:.4f}" for job in ranked(record.select("trial"))[:1])
+        caption = f"{sum(job.state != 'running' for job in jobs)} finished{best * (plan.kind == 'sweep')}"
+        return table(("", "state", "done", "val/accuracy", "settings"), map(row, sorted(latest, key=lambda job: job.started)), caption)
+
+    def log(job: Job) -> None:
+        if job.state != "running":
+            say("  ".join(row(job)) + "".join(f"\n  {line}" for line in job.note.strip().splitlines()[-1:]))
+
+    if console.is_terminal:
+        with Live(console=console, get_renderable=draw, refresh_per_second=1):
+            yield lambda job: None
+    else:
+        yield log
+
+
+def show_conclusion(record: Record) -> None:
+    from harness.analysis.findings import Findings
+
+    findings = Findings(record)
+    say("\n" + "\n".join(findings.conclusion() + findings.notices()))
+    if len(findings.comparisons) > 1:
+        console.print(table(*findings.arms_table()))
+    header, rows = findings.accuracy_table(brief=True)
+    names, *by_k = zip(header, *rows, strict=True)
+    console.print(table(names, by_k))
+
+    folder = shlex.quote(str(record.folder.relative_to(Path.cwd()) if record.folder.is_relative_to(Path.cwd()) else record.folder))
+    say(f"Report: {record.folder / 'report.html'}\nNext:")
+    uri = tracking_uri()
+    say(f"  open {uri}" if uri.startswith("http") else f"  MLFLOW_DISABLE_TELEMETRY=true MLFLOW_MODEL_CATALOG_URI= mlflow ui --backend-store-uri {shlex.quote(uri)}")
+    if record.facts["study"]["kind"] == "sweep":
+        say(f"  python -m harness.export {folder} -o best.yaml\n  python -m harness.final best.yaml --seeds 3")

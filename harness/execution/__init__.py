@@ -1,0 +1,1 @@
+"""Ray Tune: the cluster, its workers, and running jobs on them."""

@@ -1,0 +1,1 @@
+"""Optuna: sampling and pruning, both derived from the durable record."""

@@ -1,0 +1,1 @@
+"""The shipped specs, installed so that commands can name them anywhere."""
