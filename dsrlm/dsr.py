@@ -17,6 +17,9 @@ from dsrlm.rules import RuleWeights, Selection
 from dsrlm.settings import effective
 from dsrlm.tasks.base import Example
 
+# Judging against one half, the faintest facts change nothing but make up nearly all of the search.
+NEGLIGIBLE_FACT = 0.01
+
 
 class DsrLm(Model):
     def __init__(self, config: Config, program: Program) -> None:
@@ -74,6 +77,8 @@ class DsrLm(Model):
             allowed = torch.ones_like(facts[..., :1])
             allowed[np.arange(len(batch))[:, None], queries, queries[:, ::-1].copy()] = 0
             facts = facts * allowed
+        if batch[0].hypothesis and not self.training:
+            facts = facts * (facts >= NEGLIGIBLE_FACT)
         sizes = np.array([len(example.story.entities) for example in batch])
         return Problem(facts, sizes, queries, rules.rules, rules.weights)
 

@@ -3,7 +3,8 @@
 import numpy as np
 from numba import njit
 
-from dsrlm.reasoner.search import MAX, MINMAX, Proofs, lowest_bit, plan_triggers, search
+from dsrlm.reasoner.search import MAX, MINMAX, Proofs, lowest_bit, search
+from dsrlm.reasoner.triggers import plan_triggers
 
 MAX_COUNTED_PROOFS = 63  # a state is one machine word
 MAX_STATES = 1 << 20
@@ -27,20 +28,19 @@ def answer_batch(
 
     Its rows number the answers; its columns number all the facts and then all the weights.
     """
-    stories, padded, _, relations = facts.shape
-    triggers, starts = plan_triggers(rules, relations)
+    stories, stride, _, relations = facts.shape
+    plan = plan_triggers(rules, relations, stride)
     answers = np.zeros((stories, relations))
     rows, columns, values = [0 for _ in range(0)], [0 for _ in range(0)], [0.0 for _ in range(0)]
     for story in range(stories):
-        size = sizes[story]
-        own_facts = np.ascontiguousarray(facts[story, :size, :size].transpose(2, 0, 1))
-        own_groups = np.ascontiguousarray(groups[story, :size, :size].transpose(2, 0, 1))
+        own_facts = np.ascontiguousarray(facts[story].transpose(2, 0, 1))
+        own_groups = np.ascontiguousarray(groups[story].transpose(2, 0, 1))
         weight_row = story if len(weights) > 1 else 0
         own_weights = weights[weight_row]
-        pair = queries[story, 0] * size + queries[story, 1]
-        proofs = search(own_facts, own_groups, rules, own_weights, triggers, starts, mode, k, pair if best_only else -1)
+        pair = queries[story, 0] * stride + queries[story, 1]
+        proofs = search(own_facts, own_groups, sizes[story], rules, own_weights, plan, mode, k, pair if best_only else -1)
         for relation in range(relations):
-            atom = relation * size * size + pair
+            atom = relation * stride * stride + pair
             if proofs.settled[atom] == 0:
                 continue
             if mode == MAX or mode == MINMAX:
@@ -52,8 +52,8 @@ def answer_batch(
                 if source >= own_facts.size:
                     column = facts.size + weight_row * len(rules) + source - own_facts.size
                 else:
-                    subject, obj = divmod(source % (size * size), size)
-                    column = ((story * padded + subject) * padded + obj) * relations + source // (size * size)
+                    source_relation, source_pair = divmod(source, stride * stride)
+                    column = (story * stride * stride + source_pair) * relations + source_relation
                 rows.append(story * relations + relation)
                 columns.append(column)
                 values.append(slope)
@@ -86,7 +86,7 @@ def _count_models(proofs: Proofs, items: np.ndarray) -> tuple[float, Slopes]:
 
     Inputs are decided one at a time. A state is the set of proofs that no false input has broken yet.
     """
-    bits, words = proofs.bits, range(proofs.first_input_word, proofs.bits.shape[1])
+    bits, words = proofs.bits, range(proofs.fact_word, proofs.bits.shape[1])
     minimal = [0 for _ in range(0)]
     for item in items.astype(np.int64):
         absorbed = False

@@ -6,7 +6,8 @@ import numpy as np
 
 from dsrlm.reasoner.engine import Problem
 from dsrlm.reasoner.program import Program
-from dsrlm.reasoner.search import MAX, MODES, plan_triggers, search
+from dsrlm.reasoner.search import MAX, MODES, search
+from dsrlm.reasoner.triggers import plan_triggers
 
 
 @dataclass(frozen=True)
@@ -24,8 +25,8 @@ def best_proof(program: Program, problem: Problem, relation: int, provenance: st
     facts = np.ascontiguousarray(problem.facts[0].detach().double().cpu().numpy().transpose(2, 0, 1))
     groups = np.ascontiguousarray(problem.disjunctions(program)[0].transpose(2, 0, 1))
     weights = np.atleast_2d(problem.weights.detach().double().cpu().numpy())[0]
-    triggers = plan_triggers(problem.rules, len(facts))
-    proofs = search(facts, groups, problem.rules, weights, *triggers, MODES.get(provenance, MAX), k, -1)
+    plan = plan_triggers(problem.rules, *facts.shape[:2])
+    proofs = search(facts, groups, problem.sizes[0], problem.rules, weights, plan, MODES.get(provenance, MAX), k, -1)
 
     def tree(item: int) -> Proof:
         relation, subject, obj = map(int, np.unravel_index(item // proofs.width, facts.shape))

@@ -2,40 +2,52 @@
 
 A proof is never likelier than its parts, so proofs can be settled from the likeliest down, as in
 Dijkstra's algorithm. That ends on cyclic graphs and needs no limit on rounds.
-
-An atom's number is (relation * size + subject) * size + object. Each atom owns `width` items, one for
-each proof that it keeps. Under TOPK an item also has a set of bits: [disjunctions | facts | rules].
 """
 
-import heapq
 from typing import Any, NamedTuple
 
 import numpy as np
 from numba import boolean, njit
 from numba.extending import intrinsic
 
-from dsrlm.reasoner.encoding import CERTAIN, SHAPE
+from dsrlm.reasoner import triggers as t
+from dsrlm.reasoner.encoding import CERTAIN
 
 MAX, MINMAX, TOPK = 0, 1, 2
 MODES = {"max": MAX, "minmax": MINMAX, "topk": TOPK}
 
 # A small problem can afford to keep more than k proofs an atom, which finds the true k best.
-SMALL_PROBLEM_INPUTS, SMALL_PROBLEM_WIDTH = 40, 64
+SMALL_INPUTS, SMALL_SIZE, SMALL_WIDTH = 32, 8, 64
 
-# Columns of a trigger. A role is 0 or 1 for the settled atom's entities, 2 or 3 for a free variable.
-RULE, FREE, UNEQUAL, ATOMS = 0, 1, 2, 3  # ATOMS: (relation, role, role) of the head and two partners
+# The inner functions allocate nothing, and counting references to their arrays would take most of their time.
+kernel = njit(cache=True, _nrt=False, error_model="numpy")
+inlined = njit(inline="always", _nrt=False)
 
 
 class Proofs(NamedTuple):
+    """Each atom owns `width` items, one for each proof that it keeps."""
+
     width: int
-    settled: np.ndarray  # [atom] how many proofs it has
-    ranked: np.ndarray  # [atom, rank] items, the likeliest first
+    kept: np.ndarray  # [atom] how many proofs it has
+    settled: np.ndarray  # [atom] how many of them are final
+    floor: np.ndarray  # [atom] what a new proof has to beat
+    ranked: np.ndarray  # [atom, rank] its items, the likeliest first
     value: np.ndarray  # [item]
     origin: np.ndarray  # [item] the rule, or -1 for a fact; then three child items, or -1
-    bits: np.ndarray  # [item, word]
-    first_input_word: int
+    leaves: np.ndarray  # [item] its facts, counted with repeats; the shorter of two equal proofs goes first
+    # Under TOPK a proof is a set of bits: its disjunctions, from `fact_word` its facts, from `rule_word` its rules.
+    bits: np.ndarray  # [item, word]; the very last item is scratch space
+    fact_word: int
+    rule_word: int
+    fact_part: np.ndarray  # [item] the probability of its facts
+    rule_part: np.ndarray  # [item] and of its rules
+    signature: np.ndarray  # [item] its disjunctions, folded into one word
     bit_value: np.ndarray  # [bit] the probability of that input
     bit_input: np.ndarray  # [bit] its atom, or the number of atoms plus its rule
+    # A binary heap of the atoms that have an unsettled proof, from position 1. heap[0] is its length.
+    heap: np.ndarray
+    priority: np.ndarray  # [position]
+    position: np.ndarray  # [atom], or 0
 
 
 @intrinsic
@@ -49,242 +61,260 @@ def bit_count(_context: Any, word: Any) -> Any:
 
 
 @njit(cache=True)
-def plan_triggers(rules: np.ndarray, relations: int) -> tuple[np.ndarray, np.ndarray]:
-    """For each relation, the joins to make when one of its atoms is settled, and where they start."""
-    starts = np.zeros(relations + 1, np.int64)
-    for rule in range(len(rules)):
-        for place in range(1, 4):
-            if rules[rule, place] >= 0:
-                starts[rules[rule, place] + 1] += 1
-    starts = np.cumsum(starts)
-    filled = starts.copy()
-    triggers = np.zeros((starts[-1], ATOMS + 9), np.int64)
-    role = np.empty(4, np.int64)
-    for rule in range(len(rules)):
-        shape = rules[rule, SHAPE]
-        for place in range(1, 4):
-            if rules[rule, place] < 0:
-                break
-            row = triggers[filled[rules[rule, place]]]
-            filled[rules[rule, place]] += 1
-            role[:] = -1
-            role[shape >> 4 * place & 3], role[shape >> 4 * place + 2 & 3] = 0, 1
-            first, second = (2 if place == 1 else 1), (2 if place == 3 else 3)
-            for column, other in ((ATOMS + 3, first), (ATOMS + 6, second), (ATOMS, 0)):
-                row[column] = rules[rule, other]
-                for side in range(2 if rules[rule, other] >= 0 else 0):
-                    variable = shape >> 4 * other + 2 * side & 3
-                    if role[variable] < 0:
-                        role[variable] = 2 + row[FREE]
-                        row[FREE] += 1
-                    row[column + 1 + side] = role[variable]
-            row[RULE] = rule
-            for pair in range(16):
-                if shape >> 16 + pair & 1:
-                    a, b = role[pair >> 2], role[pair & 3]
-                    row[UNEQUAL] |= 1 << 4 * min(a, b) + max(a, b)
-    return triggers, starts
-
-
-@njit(inline="always")
-def _address(triggers: np.ndarray, t: int, column: int, x: int, y: int, size: int, absent: int) -> tuple[int, int, int]:
-    """An atom's number as base + u * stride + v * stride, in the free variables u and v."""
-    if triggers[t, column] < 0:
-        return absent, 0, 0
-    subject, obj = triggers[t, column + 1], triggers[t, column + 2]
-    base = triggers[t, column] * size * size
-    base += x * (size * (subject == 0) + (obj == 0)) + y * (size * (subject == 1) + (obj == 1))
-    return base, size * (subject == 2) + (obj == 2), size * (subject == 3) + (obj == 3)
-
-
-@njit(cache=True)
 def search(
     facts: np.ndarray,
     groups: np.ndarray,
+    size: int,
+    rules: np.ndarray,
+    weights: np.ndarray,
+    plan: tuple[np.ndarray, np.ndarray],
+    mode: int,
+    k: int,
+    stop_pair: int,
+) -> Proofs:
+    """Searches one story's facts [relation, subject, object], of which `size` entities are real.
+
+    `groups` has their shape and numbers their disjunctions from 0, with -1 for none. The search stops at
+    the first proof for `stop_pair` (subject * stride + object); -1 lets it run to the end.
+    """
+    atoms, flat, group_of = facts.size, facts.ravel(), groups.ravel()
+    stated = np.flatnonzero(flat > 0)
+    width, fact_word, rule_word, words = 1, 0, 0, 0
+    disjunction = np.zeros(len(stated), np.int64)
+    if mode == TOPK:
+        small = len(stated) + np.count_nonzero(weights) <= SMALL_INPUTS and size <= SMALL_SIZE
+        width = max(k, SMALL_WIDTH) if small else k
+        renumbered, count = np.full(group_of.max() + 2, -1), 0
+        for number, atom in enumerate(stated):
+            if group_of[atom] < 0 or renumbered[group_of[atom]] < 0:
+                renumbered[group_of[atom]] = count
+                count += 1
+            disjunction[number] = renumbered[group_of[atom]]
+        fact_word = (count + 63) >> 6
+        rule_word = fact_word + ((len(stated) + 63) >> 6)
+        words = rule_word + ((len(rules) + 63) >> 6)
+
+    items = (atoms + 1) * width + 1
+    p = Proofs(
+        width=width,
+        kept=np.zeros(atoms + 1, np.int32),
+        settled=np.zeros(atoms + 1, np.int32),
+        floor=np.zeros(atoms + 1),
+        ranked=np.empty((atoms + 1, width), np.int32),
+        value=np.empty(items),
+        origin=np.empty((items, 4), np.int32),
+        leaves=np.empty(items, np.int64),
+        bits=np.empty((items, words), np.int64),
+        fact_word=fact_word,
+        rule_word=rule_word,
+        fact_part=np.empty(items),
+        rule_part=np.empty(items),
+        signature=np.empty(items, np.int64),
+        bit_value=np.ones(words * 64),
+        bit_input=np.zeros(words * 64, np.int64),
+        heap=np.zeros(atoms + 1, np.int32),
+        priority=np.empty(atoms + 1),
+        position=np.zeros(atoms + 1, np.int32),
+    )
+    for number, atom in enumerate(stated):
+        _state(p, atom, flat[atom], 1)
+        p.floor[atom] = flat[atom] if width == 1 else 0.0
+        _enqueue(p, atom)
+        if mode == TOPK:
+            item, bit = atom * width, fact_word * 64 + number
+            p.bits[item, disjunction[number] >> 6] = p.signature[item] = 1 << (disjunction[number] & 63)
+            p.bits[item, bit >> 6] = 1 << (bit & 63)
+            p.bit_value[bit], p.bit_input[bit] = flat[atom], atom
+    for rule in range(len(rules) if mode == TOPK else 0):
+        p.bit_value[rule_word * 64 + rule], p.bit_input[rule_word * 64 + rule] = weights[rule], atoms + rule
+    _state(p, atoms, 1.0, 0)  # the partner that a short body lacks
+    p.settled[atoms] = 1
+    _settle_all(p, facts.shape[1], size, rules, weights, plan[0], plan[1], mode, stop_pair)
+    return p
+
+
+@kernel
+def _state(p: Proofs, atom: int, value: float, leaves: int) -> None:
+    item = atom * p.width
+    p.kept[atom], p.ranked[atom, 0], p.leaves[item], p.signature[item] = 1, item, leaves, 0
+    p.value[item], p.fact_part[item], p.rule_part[item] = value, value, 1.0
+    for column in range(4):
+        p.origin[item, column] = -1
+    for word in range(p.bits.shape[1]):
+        p.bits[item, word] = 0
+
+
+@kernel
+def _settle_all(
+    p: Proofs,
+    stride: int,
+    size: int,
     rules: np.ndarray,
     weights: np.ndarray,
     triggers: np.ndarray,
     starts: np.ndarray,
     mode: int,
-    k: int,
     stop_pair: int,
-) -> Proofs:
-    """Searches one story's facts [relation, subject, object].
-
-    `groups` has their shape and numbers their disjunctions from 0, with -1 for none. The search stops at
-    the first proof for `stop_pair` (subject * size + object); -1 lets it run to the end.
-    """
-    size, atoms = facts.shape[1], facts.size
-    pairs = size * size
-    flat, group_of = facts.ravel(), groups.ravel()
-    stated = np.flatnonzero(flat > 0)
-
-    width, group_words, rule_word, words = 1, 0, 0, 0
-    fact_group = np.zeros(len(stated), np.int64)
-    if mode == TOPK:
-        small = len(stated) + np.count_nonzero(weights) <= SMALL_PROBLEM_INPUTS
-        width = max(k, SMALL_PROBLEM_WIDTH) if small else k
-        renumbered = np.full(group_of.max() + 1, -1)
-        group_count = 0
-        for number, atom in enumerate(stated):
-            group = group_of[atom]
-            if group >= 0 and renumbered[group] >= 0:
-                fact_group[number] = renumbered[group]
-                continue
-            fact_group[number] = group_count
-            if group >= 0:
-                renumbered[group] = group_count
-            group_count += 1
-        group_words = (group_count + 63) >> 6
-        rule_word = group_words + ((len(stated) + 63) >> 6)
-        words = rule_word + ((len(rules) + 63) >> 6)
-
-    # One more atom, certain and settled, stands in for the partners that a short body lacks.
-    items = (atoms + 1) * width
-    nothing = atoms * width
-    kept, settled = np.zeros(atoms + 1, np.int32), np.zeros(atoms + 1, np.int32)
-    floor = np.zeros(atoms + 1)  # what a new proof has to beat
-    ranked = np.empty((atoms + 1, width), np.int32)
-    value, fact_part, rule_part = np.empty(items), np.empty(items), np.empty(items)
-    signature, leaves = np.empty(items, np.int64), np.empty(items, np.int64)
-    origin, bits = np.empty((items, 4), np.int32), np.empty((items, words), np.int64)
-    settled[atoms], ranked[atoms, 0], bits[nothing] = 1, nothing, 0
-    value[nothing], fact_part[nothing], rule_part[nothing], signature[nothing], leaves[nothing] = 1, 1, 1, 0, 0
-
-    bit_value, bit_input = np.ones(words * 64), np.zeros(words * 64, np.int64)
-    heap = [(0.0, 0, 0) for _ in range(0)]
-    for number, atom in enumerate(stated):
-        item = atom * width
-        kept[atom], ranked[atom, 0], origin[item], leaves[item] = 1, item, -1, 1
-        value[item], fact_part[item], rule_part[item] = flat[atom], flat[atom], 1.0
-        floor[atom] = flat[atom] if width == 1 else 0.0
-        heap.append((-flat[atom], 1, atom))
-        if mode == TOPK:
-            bit, group = group_words * 64 + number, fact_group[number]
-            bits[item] = 0
-            bits[item, group >> 6] = signature[item] = 1 << (group & 63)
-            bits[item, bit >> 6] = 1 << (bit & 63)
-            bit_value[bit], bit_input[bit] = flat[atom], atom
-    if mode == TOPK:
-        for rule in range(len(rules)):
-            bit_value[rule_word * 64 + rule], bit_input[rule_word * 64 + rule] = weights[rule], atoms + rule
-    heapq.heapify(heap)
-    union = np.zeros(words, np.int64)
-
-    while heap:
-        negated, _, atom = heapq.heappop(heap)
-        if settled[atom] == kept[atom] or value[ranked[atom, settled[atom]]] != -negated:
-            continue
-        a = ranked[atom, settled[atom]]
+) -> None:
+    floor, settled, value = p.floor, p.settled, p.value
+    while p.heap[0]:
+        atom = _dequeue(p)
+        a = p.ranked[atom, settled[atom]]
         settled[atom] += 1
-        if settled[atom] == width:
-            floor[atom] = 2.0
-        elif settled[atom] < kept[atom]:
-            following = ranked[atom, settled[atom]]
-            heapq.heappush(heap, (-value[following], leaves[following], atom))
-        relation, pair = divmod(atom, pairs)
+        if settled[atom] == p.width:
+            floor[atom] = np.inf
+        elif settled[atom] < p.kept[atom]:
+            _enqueue(p, atom)
+        relation, pair = divmod(atom, stride * stride)
         if pair == stop_pair:
-            break
-        x, y = divmod(pair, size)
-        value_a = value[a]
+            return
+        x, y = divmod(pair, stride)
 
-        for t in range(starts[relation], starts[relation + 1]):
-            rule, unequal = triggers[t, RULE], triggers[t, UNEQUAL]
+        for row in range(starts[relation], starts[relation + 1]):
+            rule, unequal = triggers[row, t.RULE], triggers[row, t.UNEQUAL]
             weight = weights[rule]
-            if weight == 0 or (unequal & 2 and x == y):
+            if weight == 0 or (unequal & t.X_Y and x == y):
                 continue
-            ceiling = value_a * weight if mode == MAX else min(value_a, weight)
-            head_base, head_u, head_v = _address(triggers, t, ATOMS, x, y, size, atoms)
-            first_base, first_u, first_v = _address(triggers, t, ATOMS + 3, x, y, size, atoms)
-            second_base, second_u, second_v = _address(triggers, t, ATOMS + 6, x, y, size, atoms)
-            for v in range(size if triggers[t, FREE] > 1 else 1):
-                if (unequal & 8 and v == x) or (unequal & 128 and v == y):
+            ceiling = value[a] * weight if mode == MAX else min(value[a], weight)
+            skip_x, skip_y = (x if unequal & t.X_U else -1), (y if unequal & t.Y_U else -1)
+            for v in range(size if triggers[row, t.FREE] > 1 else 1):
+                if (unequal & t.X_V and v == x) or (unequal & t.Y_V and v == y):
                     continue
-                for u in range(size if triggers[t, FREE] > 0 else 1):
-                    head = head_base + u * head_u + v * head_v
-                    if ceiling <= floor[head]:
+                skip_v = v if unequal & t.U_V else -1
+                first_base, first_step = _line(triggers, row, t.FIRST, x, y, v)
+                second_base, second_step = _line(triggers, row, t.SECOND, x, y, v)
+                head_base, head_step = _line(triggers, row, t.HEAD, x, y, v)
+                for u in range(size if triggers[row, t.FREE] > 0 else 1):
+                    # Unsigned, which spares each look-up a check for negative indices.
+                    first, head = np.uint64(first_base + u * first_step), np.uint64(head_base + u * head_step)
+                    if (settled[first] == 0) | (ceiling <= floor[head]) | (u == skip_x) | (u == skip_y) | (u == skip_v):
                         continue
-                    first, second = first_base + u * first_u + v * first_v, second_base + u * second_u + v * second_v
-                    if settled[first] == 0 or settled[second] == 0:
-                        continue
-                    if (unequal & 4 and u == x) or (unequal & 64 and u == y) or (unequal & 2048 and u == v):
-                        continue
+                    second = np.uint64(second_base + u * second_step)
                     for first_rank in range(settled[first]):
-                        b = ranked[first, first_rank]
+                        b = p.ranked[first, first_rank]
                         for second_rank in range(settled[second]):
-                            c = ranked[second, second_rank]
-                            p, facts_p, rules_p, signed = ceiling, 1.0, 1.0, 0
-                            if mode == MAX:
-                                p *= value[b] * value[c]
-                            elif mode == TOPK:
-                                # The bound: parts in different disjunctions share no fact.
-                                signed = signature[a] | signature[b] | signature[c]
-                                apart = (signature[a] & signature[b]) | (signature[a] | signature[b]) & signature[c] == 0
-                                facts_p = fact_part[a] * fact_part[b] * fact_part[c] if apart else fact_part[a]
-                                if facts_p * min(rule_part[a], rule_part[b], weight) <= floor[head]:
-                                    continue
-                                for word in range(words):
-                                    union[word] = bits[a, word] | bits[b, word] | bits[c, word]
-                                if not apart:
-                                    surplus = 0
-                                    for word in range(rule_word):
-                                        surplus += bit_count(union[word]) * (1 if word >= group_words else -1)
-                                    if surplus:  # two facts of one disjunction
-                                        continue
-                                    facts_p *= _product(union, bits, a, group_words, rule_word, bit_value)
-                                if not rules[rule, CERTAIN]:
-                                    union[rule_word + (rule >> 6)] |= 1 << (rule & 63)
-                                rules_p = rule_part[a] * _product(union, bits, a, rule_word, words, bit_value)
-                                p = min(facts_p * rules_p, value_a)
-                            if p <= floor[head]:
-                                continue
-                            if mode == TOPK and _is_kept(union, signed, head, kept, ranked, signature, bits):
-                                continue
-
-                            rank = min(kept[head], width - 1)
-                            item = head * width + rank if kept[head] < width else ranked[head, rank]
-                            kept[head] = rank + 1
-                            while rank > settled[head] and value[ranked[head, rank - 1]] < p:
-                                ranked[head, rank] = ranked[head, rank - 1]
-                                rank -= 1
-                            ranked[head, rank], value[item] = item, p
-                            leaves[item] = leaves[a] + leaves[b] + leaves[c]
-                            origin[item, 0], origin[item, 1] = rule, a
-                            origin[item, 2] = -1 if b == nothing else b
-                            origin[item, 3] = -1 if c == nothing else c
+                            c = p.ranked[second, second_rank]
                             if mode == TOPK:
-                                fact_part[item], rule_part[item], signature[item] = facts_p, rules_p, signed
-                                for word in range(words):
-                                    bits[item, word] = union[word]
-                            if kept[head] == width:
-                                floor[head] = value[ranked[head, width - 1]]
-                            if rank == settled[head]:
-                                heapq.heappush(heap, (-p, leaves[item], head))
-    return Proofs(width, settled, ranked, value, origin, bits, group_words, bit_value, bit_input)
+                                found = _unite(p, a, b, c, -1 if rules[rule, CERTAIN] else rule, weight, np.int64(head))
+                            else:
+                                found = ceiling * value[b] * value[c] if mode == MAX else ceiling
+                            if found > floor[head]:
+                                _keep(p, np.int64(head), found, rule, a, b, c)
 
 
-@njit(inline="always")
-def _product(union: np.ndarray, bits: np.ndarray, item: int, start: int, end: int, bit_value: np.ndarray) -> float:
-    """The probability of the inputs that `union` adds to an item, within a range of words."""
+@inlined
+def _line(triggers: np.ndarray, row: int, column: int, x: int, y: int, v: int) -> tuple[int, int]:
+    """An atom's number where u is 0, and what each step of u adds."""
+    base = x * triggers[row, column + t.X] + y * triggers[row, column + t.Y] + v * triggers[row, column + t.V]
+    return base + triggers[row, column + t.CONSTANT], triggers[row, column + t.U]
+
+
+@inlined
+def _unite(p: Proofs, a: int, b: int, c: int, rule: int, weight: float, head: int) -> float:
+    """Puts the union of three proofs and a rule in the scratch item. Its probability, or 0 if it is of no use."""
+    bits, signature, scratch = p.bits, p.signature, len(p.value) - 1
+    # The bound that prunes most: parts in different disjunctions share no fact.
+    apart = (signature[a] & signature[b]) | (signature[a] | signature[b]) & signature[c] == 0
+    facts = p.fact_part[a] * p.fact_part[b] * p.fact_part[c] if apart else p.fact_part[a]
+    result = 0.0
+    if facts * min(p.rule_part[a], p.rule_part[b], weight) > p.floor[head]:
+        surplus = 0  # of facts over disjunctions: two facts of one cannot both hold
+        for word in range(bits.shape[1]):
+            bits[scratch, word] = bits[a, word] | bits[b, word] | bits[c, word]
+            if not apart and word < p.rule_word:
+                surplus += bit_count(bits[scratch, word]) * (1 if word >= p.fact_word else -1)
+        if surplus == 0:
+            if rule >= 0:
+                bits[scratch, p.rule_word + (rule >> 6)] |= 1 << (rule & 63)
+            p.fact_part[scratch] = facts if apart else facts * _added(p, a, p.fact_word, p.rule_word)
+            p.rule_part[scratch] = p.rule_part[a] * _added(p, a, p.rule_word, bits.shape[1])
+            signature[scratch] = signature[a] | signature[b] | signature[c]
+            result = min(p.fact_part[scratch] * p.rule_part[scratch], p.value[a])
+    return result
+
+
+@inlined
+def _added(p: Proofs, item: int, start: int, end: int) -> float:
+    """The probability of the inputs that the scratch item has beyond this one, within a range of words."""
     product = 1.0
     for word in range(start, end):
-        added = union[word] & ~bits[item, word]
+        added = p.bits[len(p.value) - 1, word] & ~p.bits[item, word]
         while added:
-            product *= bit_value[word * 64 + lowest_bit(added)]
+            product *= p.bit_value[word * 64 + lowest_bit(added)]
             added &= added - 1
     return product
 
 
-@njit(inline="always")
-def _is_kept(
-    union: np.ndarray, signed: int, atom: int, kept: np.ndarray, ranked: np.ndarray, signature: np.ndarray, bits: np.ndarray
-) -> bool:
-    found = False
-    for rank in range(kept[atom]):
-        item = ranked[atom, rank]
-        if signature[item] == signed:
-            difference = 0
-            for word in range(len(union)):
-                difference |= union[word] ^ bits[item, word]
-            found |= difference == 0
-    return found
+@kernel
+def _keep(p: Proofs, atom: int, value: float, rule: int, a: int, b: int, c: int) -> None:
+    """Adds a proof in place of the atom's weakest, unless it has the same set already."""
+    scratch, words, lacking = len(p.value) - 1, p.bits.shape[1], (len(p.kept) - 1) * p.width
+    for rank in range(p.kept[atom] if words else 0):
+        other, difference = p.ranked[atom, rank], 0
+        for word in range(words):
+            difference |= p.bits[scratch, word] ^ p.bits[other, word]
+        if difference == 0:
+            return
+
+    rank = min(p.kept[atom], p.width - 1)
+    item = atom * p.width + rank if p.kept[atom] < p.width else p.ranked[atom, rank]
+    p.kept[atom] = rank + 1
+    while rank > p.settled[atom] and p.value[p.ranked[atom, rank - 1]] < value:
+        p.ranked[atom, rank] = p.ranked[atom, rank - 1]
+        rank -= 1
+    p.ranked[atom, rank], p.value[item], p.leaves[item] = item, value, p.leaves[a] + p.leaves[b] + p.leaves[c]
+    p.origin[item, 0], p.origin[item, 1] = rule, a
+    p.origin[item, 2], p.origin[item, 3] = (-1 if b == lacking else b), (-1 if c == lacking else c)
+    if words:
+        p.fact_part[item], p.rule_part[item] = p.fact_part[scratch], p.rule_part[scratch]
+        p.signature[item] = p.signature[scratch]
+        for word in range(words):
+            p.bits[item, word] = p.bits[scratch, word]
+    if p.kept[atom] == p.width:
+        p.floor[atom] = p.value[p.ranked[atom, p.width - 1]]
+    if rank == p.settled[atom]:
+        _enqueue(p, atom)
+
+
+@inlined
+def _goes_first(p: Proofs, atom: int, priority: float, position: int) -> bool:
+    if priority != p.priority[position]:
+        return bool(priority > p.priority[position])
+    other = p.heap[position]
+    return bool(p.leaves[p.ranked[atom, p.settled[atom]]] < p.leaves[p.ranked[other, p.settled[other]]])
+
+
+@inlined
+def _place(p: Proofs, atom: int, priority: float, position: int) -> None:
+    p.heap[position], p.priority[position], p.position[atom] = atom, priority, position
+
+
+@kernel
+def _enqueue(p: Proofs, atom: int) -> None:
+    """Enters the atom under its best unsettled proof, or moves it up if it is there."""
+    position, priority = p.position[atom], p.value[p.ranked[atom, p.settled[atom]]]
+    if position == 0:
+        p.heap[0] += 1
+        position = p.heap[0]
+    while position > 1 and _goes_first(p, atom, priority, position >> 1):
+        _place(p, p.heap[position >> 1], p.priority[position >> 1], position)
+        position >>= 1
+    _place(p, atom, priority, position)
+
+
+@kernel
+def _dequeue(p: Proofs) -> int:
+    top, length = p.heap[1], p.heap[0] - 1
+    atom, priority, position = p.heap[length + 1], p.priority[length + 1], 1
+    p.heap[0] = length
+    while 2 * position <= length:
+        child = 2 * position
+        if child < length and _goes_first(p, p.heap[child + 1], p.priority[child + 1], child):
+            child += 1
+        if _goes_first(p, atom, priority, child):
+            break
+        _place(p, p.heap[child], p.priority[child], position)
+        position = child
+    _place(p, atom, priority, position)
+    p.position[top] = 0
+    return int(top)
