@@ -66,7 +66,8 @@ def scallop_step(workload: dict[str, Any], stories: list[Any], provenance: str) 
         answers = forward(
             question=[[tuple(map(str, story["question"]))] for story in stories],
             context=[list(zip(p.flatten(), own, strict=True)) for p, own in zip(edges, tuples, strict=True)],
-            composite=[[(w, tuple(rule[:3])) for w, rule in zip(weights, workload["rules"], strict=True)]] * len(stories),
+            composite=[[(w, tuple(rule[:3])) for w, rule in zip(weights, workload["rules"], strict=True)]]
+            * len(stories),
             disjunctions={"context": [torch.arange(p.numel()).view_as(p).tolist() for p in edges]},
         )
         loss(answers, stories).backward()

@@ -57,7 +57,8 @@ class Model(Section):
     kind: Kind = "dsr"
     """DSR-LM, or a baseline."""
     backbone: Name = "auto"
-    """A Hugging Face name or folder, `bilstm`, or `none` for the true graph. `auto` is RoBERTa-base on a GPU and MiniLM-L6 on a CPU."""
+    """A Hugging Face name or folder, `bilstm`, or `none` for the true graph.
+    `auto` is RoBERTa-base on a GPU and MiniLM-L6 on a CPU."""
     vectors: Name | None = None
     """Word vectors for `bilstm`, in word2vec's text format. Without them it learns its own."""
     freeze_embeddings: bool = True

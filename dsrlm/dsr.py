@@ -27,11 +27,15 @@ class DsrLm(Model):
         self.config, self.program = config, program
         self.extractor = None if config.model.backbone == "none" else Extractor(config, program)
         self.rules = RuleWeights(config.rules, program)
-        self.loss_weights = {key: weight for key, weight in effective(config).items() if key.startswith("loss.") and weight}
+        self.loss_weights = {
+            key: weight for key, weight in effective(config).items() if key.startswith("loss.") and weight
+        }
 
     def losses(self, batch: Sequence[Example]) -> dict[str, tuple[float, Tensor]]:
         program, reasoner = self.program, self.config.reasoner
-        extraction = self.extractor([row.story for row in batch], self.config.augment.attach) if self.extractor else None
+        extraction = (
+            self.extractor([row.story for row in batch], self.config.augment.attach) if self.extractor else None
+        )
         facts = extraction.facts if extraction else self._truth(batch)
 
         def answer_loss() -> Tensor:

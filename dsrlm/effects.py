@@ -17,7 +17,9 @@ EXTRACTION = (
     "loss.distractor loss.facts"
 )
 ENCODER = f"{TRANSFORMER} model.vectors model.dropout optim.lm_lr augment."
-TEMPLATE_WEIGHTS = "rules.init rules.file rules.prompt_model rules.noise rules.samples rules.filter loss.rule_constraints"
+TEMPLATE_WEIGHTS = (
+    "rules.init rules.file rules.prompt_model rules.noise rules.samples rules.filter loss.rule_constraints"
+)
 RULE_LEARNING = f"{TEMPLATE_WEIGHTS} optim.rule_lr optim.toggle_period"
 FITTING = f"{ENCODER} model.hidden optim. train.epochs train.batch_size train.validations"
 
@@ -92,7 +94,9 @@ def check_engine(engine: str, provenance: str, key: str) -> None:
             "See https://github.com/scallop-lang/scallop, or use the native engine."
         )
     if engine == "scallop" and provenance not in SCALLOP_PROVENANCES:
-        raise UserError(f"{key} is {provenance}, which the scallop engine lacks. Use {' or '.join(SCALLOP_PROVENANCES)}.")
+        raise UserError(
+            f"{key} is {provenance}, which the scallop engine lacks. Use {' or '.join(SCALLOP_PROVENANCES)}."
+        )
 
 
 def _template_instances(program: Program) -> int:

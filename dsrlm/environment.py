@@ -13,7 +13,9 @@ PACKAGES = ("dsrlm", "torch", "transformers", "numba", "ray", "optuna", "mlflow"
 
 @functools.cache
 def environment() -> dict[str, str]:
-    installed = {d.metadata["Name"]: d.version for name in PACKAGES for d in importlib.metadata.distributions(name=name)}
+    installed = {
+        d.metadata["Name"]: d.version for name in PACKAGES for d in importlib.metadata.distributions(name=name)
+    }
     hardware = f"{platform.machine()}, {os.cpu_count()} cores"
     return {"code": _code_version(), "python": platform.python_version(), **installed, "hardware": hardware}
 

@@ -23,7 +23,11 @@ def explain(model: DsrLm, example: Example) -> str:
     problem = model.problem([example], facts, rules)
     weights = rules.weights.flatten().tolist()
     answers = model.answers(problem)[0].tolist()
-    asked = program.relations.index(example.hypothesis) if example.hypothesis else max(program.positive_relations, key=answers.__getitem__)
+    asked = (
+        program.relations.index(example.hypothesis)
+        if example.hypothesis
+        else max(program.positive_relations, key=answers.__getitem__)
+    )
 
     def claim(relation: int, subject: int, obj: int) -> str:
         return f"{program.relations[relation]}({story.entities[subject]}, {story.entities[obj]})"
@@ -52,10 +56,16 @@ def explain(model: DsrLm, example: Example) -> str:
     subject, obj = example.queried_names
     if example.hypothesis:
         proved = program.negations.get(asked, asked)
-        verdict = f"{claim(asked, *example.query)} is {str(answers[asked] > 0.5).lower()} (probability {answers[asked]:.3g})"
-        return "\n".join([verdict, *(tree(proved) or [f"No proof of {claim(proved, *example.query)}, and the world is closed."])])
+        verdict = (
+            f"{claim(asked, *example.query)} is {str(answers[asked] > 0.5).lower()} (probability {answers[asked]:.3g})"
+        )
+        return "\n".join(
+            [verdict, *(tree(proved) or [f"No proof of {claim(proved, *example.query)}, and the world is closed."])]
+        )
     if proof_lines := tree(asked):
-        return "\n".join([f"{obj} is {subject}'s {program.relations[asked]} (probability {answers[asked]:.3g})", *proof_lines])
+        return "\n".join(
+            [f"{obj} is {subject}'s {program.relations[asked]} (probability {answers[asked]:.3g})", *proof_lines]
+        )
     return f"No proof of what {obj} is to {subject}: no chain links them, or the best has a step below {WEAKEST_STEP}."
 
 

@@ -61,7 +61,9 @@ def csv_rows(text: str, source: object, required: Sequence[str]) -> Iterator[tup
     """The rows that are not blank, by lower-case column name, with the numbers a spreadsheet shows."""
     reader = csv.reader(io.StringIO(text, newline=""))
     try:
-        rows = [(number, [cell.strip() for cell in row]) for number, row in enumerate(reader, 1) if "".join(row).strip()]
+        rows = [
+            (number, [cell.strip() for cell in row]) for number, row in enumerate(reader, 1) if "".join(row).strip()
+        ]
     except csv.Error as error:
         raise UserError(f"{source}, line {reader.line_num}: {error}") from None
     first, header = (rows[0][0], [name.lower() for name in rows[0][1]]) if rows else (1, [])

@@ -41,7 +41,9 @@ def read_weights(path: Path, program: Program) -> dict[str, float]:
         written = row.get("rule") or f"composite({row['r1']}, {row['r2']}, {row['r3']})"
         rule = known.get("".join(written.lower().split()))
         if rule is None or rule in weights:
-            raise UserError(f"{path}, row {number}: {written} {'stands twice' if rule else 'is not a rule of the program'}")
+            raise UserError(
+                f"{path}, row {number}: {written} {'stands twice' if rule else 'is not a rule of the program'}"
+            )
         try:
             weights[rule] = float(row["weight"])
             if not 0 <= weights[rule] <= 1:
@@ -79,5 +81,7 @@ def _ask(model: LanguageModel, template: str, prompt: str, relations: list[str])
         words = ["yes", "no"] if yes_or_no else relations
         shares = model.log_probabilities(before.format(**names), words, after.format(**names)).softmax(0).tolist()
         instances = [given] if yes_or_no else [(*given, word) for word in words]
-        weights.update({f"{template}({', '.join(instance)})": share for instance, share in zip(instances, shares, strict=False)})
+        weights.update(
+            {f"{template}({', '.join(instance)})": share for instance, share in zip(instances, shares, strict=False)}
+        )
     return weights

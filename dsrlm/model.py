@@ -33,6 +33,8 @@ def true_graph(batch: Sequence[Example], program: Program) -> Tensor:
     graph = torch.zeros(len(batch), size, size, len(program.relations), dtype=torch.float64)
     if not any(example.facts for example in batch):
         raise UserError(f"these settings read the true facts, but story {batch[0].id} has none")
-    cells = [(row, a, b, program.relations.index(name)) for row, example in enumerate(batch) for a, b, name in example.facts]
+    cells = [
+        (row, a, b, program.relations.index(name)) for row, example in enumerate(batch) for a, b, name in example.facts
+    ]
     graph[torch.tensor(cells).unbind(1)] = 1
     return graph

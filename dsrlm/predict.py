@@ -40,7 +40,9 @@ def main() -> None:
     parser.add_argument("--query", nargs=2, metavar=("A", "B"), required=True, help="asks what B is to A")
     parser.add_argument("--relation", help="asks instead whether this relation holds from A to B")
     parser.add_argument("--rule", action="append", default=[], help="a rule that holds in this story; may be repeated")
-    parser.add_argument("--ner-model", default=NER_MODEL, help="finds names that have no brackets (default: %(default)s)")
+    parser.add_argument(
+        "--ner-model", default=NER_MODEL, help="finds names that have no brackets (default: %(default)s)"
+    )
     arguments = parser.parse_args()
     names = [name.strip("[] ") for name in arguments.query]
     if names[0] == names[1] or not all(names):
@@ -55,8 +57,12 @@ def main() -> None:
     if not isinstance(model, DsrLm) or model.extractor is None:
         raise UserError(f"{arguments.folder} was trained on true graphs (model.backbone: none) and cannot read a story")
     if arguments.relation and arguments.relation not in model.program.relations:
-        raise UserError(f"--relation: there is no {arguments.relation}. {suggest(arguments.relation, model.program.relations)}")
-    story = get_task(model.config.data.task).find_entities(arguments.story) or find_people(arguments.story, names, arguments.ner_model)
+        raise UserError(
+            f"--relation: there is no {arguments.relation}. {suggest(arguments.relation, model.program.relations)}"
+        )
+    story = get_task(model.config.data.task).find_entities(arguments.story) or find_people(
+        arguments.story, names, arguments.ner_model
+    )
     query = (story.entity(names[0]), story.entity(names[1]))
     print(explain(model, Example("", 0, story, query, "", hypothesis=arguments.relation, rules=rules)))
 

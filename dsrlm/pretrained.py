@@ -14,7 +14,7 @@ def load_pretrained(key: str, name: str, auto_class: str) -> tuple[Any, Any]:
     import transformers  # seconds to import, and graph trainings never need it
 
     transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+    transformers.logging.disable_progress_bar()
     try:
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(0)
@@ -27,7 +27,9 @@ def load_pretrained(key: str, name: str, auto_class: str) -> tuple[Any, Any]:
     except (OSError, ValueError) as error:
         raise UserError(f"{key}: cannot load {name!r}. Give a Hugging Face name or a folder. ({error})") from None
     if missing := [weight for weight in loading["missing_keys"] if "pooler" not in weight]:
-        raise UserError(f"{key}: {name} lacks weights that {auto_class} needs, such as {min(missing)}. Choose another model.")
+        raise UserError(
+            f"{key}: {name} lacks weights that {auto_class} needs, such as {min(missing)}. Choose another model."
+        )
     return tokenizer, model.eval()
 
 
@@ -56,7 +58,9 @@ class LanguageModel:
         if self.masked:
             return self._fill_masks(before, words, after)
         options = [self._ids(f" {word}{after}") for word in words]
-        targets = torch.nn.utils.rnn.pad_sequence([torch.tensor(ids) for ids in options], batch_first=True).to(self.model.device)
+        targets = torch.nn.utils.rnn.pad_sequence([torch.tensor(ids) for ids in options], batch_first=True).to(
+            self.model.device
+        )
         prompt = self._prompt(before, targets.shape[1])
         if self.model.config.is_encoder_decoder:
             read = self.model.get_encoder()(input_ids=prompt).last_hidden_state
@@ -72,7 +76,9 @@ class LanguageModel:
     @torch.no_grad()
     def write(self, text: str, tokens: int) -> str:
         prompt = self._prompt(text, tokens)
-        written = self.model.generate(prompt, attention_mask=torch.ones_like(prompt), max_new_tokens=tokens, do_sample=False)[0]
+        written = self.model.generate(
+            prompt, attention_mask=torch.ones_like(prompt), max_new_tokens=tokens, do_sample=False
+        )[0]
         start = 0 if self.model.config.is_encoder_decoder else prompt.shape[1]
         return str(self.tokenizer.decode(written[start:], skip_special_tokens=True)).strip()
 
@@ -84,11 +90,16 @@ class LanguageModel:
         options = [tuple(self._ids(f" {word}")) for word in words]
         states = sorted({(ids[:done], len(ids) - done) for ids in options for done in range(len(ids))})
         inputs = [[*frame[:blank], *filled, *[mask] * left, *frame[blank + 1 :]] for filled, left in states]
-        logits = self.model(**self.tokenizer.pad({"input_ids": inputs}, return_tensors="pt").to(self.model.device)).logits
+        logits = self.model(
+            **self.tokenizer.pad({"input_ids": inputs}, return_tensors="pt").to(self.model.device)
+        ).logits
         next_token = {state: logits[row, blank + len(state[0])].log_softmax(-1) for row, state in enumerate(states)}
-        return torch.tensor([
-            sum(float(next_token[ids[:done], len(ids) - done][token]) for done, token in enumerate(ids)) for ids in options
-        ])
+        return torch.tensor(
+            [
+                sum(float(next_token[ids[:done], len(ids) - done][token]) for done, token in enumerate(ids))
+                for ids in options
+            ]
+        )
 
     def _ids(self, text: str) -> list[int]:
         return list(self.tokenizer(text, add_special_tokens=False)["input_ids"])
@@ -97,5 +108,7 @@ class LanguageModel:
         ids: Tensor = self.tokenizer(text, return_tensors="pt")["input_ids"]
         limit = getattr(self.model.config, "max_position_embeddings", None)
         if limit and ids.shape[1] + room > limit:
-            raise UserError(f"a prompt of {ids.shape[1]} tokens is too long for {self.model.name_or_path}, which reads {limit}")
+            raise UserError(
+                f"a prompt of {ids.shape[1]} tokens is too long for {self.model.name_or_path}, which reads {limit}"
+            )
         return ids.to(self.model.device)

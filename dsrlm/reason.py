@@ -55,7 +55,9 @@ def solve(case: Case, provenance: str, k: int, engine: str) -> dict[str, Any]:
     for relation in range(case.relations):  # scallopy allows one backward pass for each forward
         inputs = torch.tensor([item[3] for item in (*case.facts, *case.rules)], dtype=torch.float64, requires_grad=True)
         facts = inputs.new_zeros(shape).index_put(tuple(torch.from_numpy(cells.T)), inputs[: len(cells)])
-        problem = Problem(facts, np.array([case.entities]), np.array([case.question]), rules, inputs[len(cells) :], groups)
+        problem = Problem(
+            facts, np.array([case.entities]), np.array([case.question]), rules, inputs[len(cells) :], groups
+        )
         answers = answer(Program(), problem, provenance, k, engine)[0]
         gradients.append(torch.autograd.grad(answers[relation], inputs)[0].tolist())
     return {"name": case.name, "p": answers.tolist(), "grad": gradients}

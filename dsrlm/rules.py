@@ -38,7 +38,9 @@ class RuleWeights(nn.Module):
         stated = np.array([clause.stated for clause in self.clauses], dtype=bool)
         self.sampled, self.always = np.flatnonzero(sampled), np.flatnonzero(~sampled & ~stated)
         self.certain = [row for row, clause in enumerate(self.clauses) if clause.certain]
-        self.violating = torch.tensor([row for row, c in enumerate(self.clauses) if program.violates(c)], dtype=torch.long)
+        self.violating = torch.tensor(
+            [row for row, c in enumerate(self.clauses) if program.violates(c)], dtype=torch.long
+        )
         self.learnt_stated = {self.clauses[row].rule: row for row in np.flatnonzero(stated).tolist() if learnt}
         self._parsed: dict[str, Clause] = {}
 
@@ -47,7 +49,11 @@ class RuleWeights(nn.Module):
         chosen = self.sampled
         if self.settings.samples != "all" and self.settings.samples < len(chosen):
             weights = self.values.detach().cpu()[chosen]
-            order = torch.multinomial(weights, self.settings.samples) if self.training else weights.argsort(descending=True, stable=True)
+            order = (
+                torch.multinomial(weights, self.settings.samples)
+                if self.training
+                else weights.argsort(descending=True, stable=True)
+            )
             chosen = np.sort(chosen[order[: self.settings.samples].numpy()])
         rows = np.concatenate([self.always, chosen])
         shared = Selection([self.clauses[row] for row in rows.tolist()], self.table[rows], self.values[rows])

@@ -54,7 +54,9 @@ def validate(settings: Settings) -> Config:
         config = Config.model_validate(nest(settings))
     except ValidationError as error:
         key = ".".join(map(str, error.errors()[0]["loc"][:2]))
-        wanted = [e["msg"].removeprefix("Input should be ") for e in error.errors() if e["loc"][:2] == tuple(key.split("."))]
+        wanted = [
+            e["msg"].removeprefix("Input should be ") for e in error.errors() if e["loc"][:2] == tuple(key.split("."))
+        ]
         quotes = " Put it in quotes." if wanted == ["a valid string"] else ""
         raise UserError(f"{key} is {settings[key]!r}, but must be {' or '.join(wanted)}.{quotes}") from None
     return Config.model_validate(nest({**get_task(config.data.task).defaults, **settings}))
@@ -114,7 +116,9 @@ def differences(before: Settings, after: Settings) -> str:
 
 
 def add_set_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="a trainer setting; may be repeated")
+    parser.add_argument(
+        "--set", action="append", default=[], metavar="KEY=VALUE", help="a trainer setting; may be repeated"
+    )
 
 
 def parse_assignments(assignments: Iterable[str]) -> Settings:

@@ -1,4 +1,4 @@
-"""Trains and tests every arm over the same seeds, and compares each with the base. Run it again to resume or add to it."""
+"""Trains and tests every arm over the same seeds, beside the base. Run it again to resume or add to it."""
 
 import functools
 from pathlib import Path

@@ -17,6 +17,7 @@ from harness.record import Job, Record, ranked, spell
 from harness.tracking.mirror import tracking_uri
 
 SHOWN_JOBS = 12
+MLFLOW_UI = "MLFLOW_DISABLE_TELEMETRY=true MLFLOW_MODEL_CATALOG_URI= mlflow ui"
 console = Console(markup=False, highlight=False, emoji=False)
 
 
@@ -38,7 +39,11 @@ def announce(plan: Plan, folder: Path, capacity: Capacity | None) -> None:
     at_once = f"; {slots(plan.share, capacity)} at once" if capacity else ""
     say(f"Each training: {plan.share.cpus} CPU, {plan.share.gpus:g} GPU{at_once}")
     base = plan.arms[0]
-    changed = {key: value for key, value in effective(base.first_config).items() if value != DEFAULTS[key] and key not in base.space}
+    changed = {
+        key: value
+        for key, value in effective(base.first_config).items()
+        if value != DEFAULTS[key] and key not in base.space
+    }
     say(f"Base: {spell(changed)}")
     if plan.seeds:
         say(f"Seeds: {', '.join(map(str, plan.seeds))}")
@@ -63,9 +68,15 @@ def live_table(plan: Plan, record: Record) -> Iterator[Callable[[Job], None]]:
     def draw() -> Table:
         jobs = list(record.jobs.values())
         latest = sorted(jobs, key=lambda job: (job.state == "running", job.updated))[-SHOWN_JOBS:]
-        best = "".join(f"; the best is trial {job.number}, at {job.score:.4f}" for job in ranked(record.select("trial"))[:1])
+        best = "".join(
+            f"; the best is trial {job.number}, at {job.score:.4f}" for job in ranked(record.select("trial"))[:1]
+        )
         caption = f"{sum(job.state != 'running' for job in jobs)} finished{best * (plan.kind == 'sweep')}"
-        return table(("", "state", "done", "val/accuracy", "settings"), map(row, sorted(latest, key=lambda job: job.started)), caption)
+        return table(
+            ("", "state", "done", "val/accuracy", "settings"),
+            map(row, sorted(latest, key=lambda job: job.started)),
+            caption,
+        )
 
     def log(job: Job) -> None:
         if job.state != "running":
@@ -89,9 +100,11 @@ def show_conclusion(record: Record) -> None:
     names, *by_k = zip(header, *rows, strict=True)
     console.print(table(names, by_k))
 
-    folder = shlex.quote(str(record.folder.relative_to(Path.cwd()) if record.folder.is_relative_to(Path.cwd()) else record.folder))
+    folder = shlex.quote(
+        str(record.folder.relative_to(Path.cwd()) if record.folder.is_relative_to(Path.cwd()) else record.folder)
+    )
     say(f"Report: {record.folder / 'report.html'}\nNext:")
     uri = tracking_uri()
-    say(f"  open {uri}" if uri.startswith("http") else f"  MLFLOW_DISABLE_TELEMETRY=true MLFLOW_MODEL_CATALOG_URI= mlflow ui --backend-store-uri {shlex.quote(uri)}")
+    say(f"  open {uri}" if uri.startswith("http") else f"  {MLFLOW_UI} --backend-store-uri {shlex.quote(uri)}")
     if record.facts["study"]["kind"] == "sweep":
         say(f"  python -m harness.export {folder} -o best.yaml\n  python -m harness.final best.yaml --seeds 3")

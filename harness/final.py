@@ -20,7 +20,9 @@ def main() -> None:
     from harness.spec import locate
     from harness.study import carry_out
 
-    make_plan = functools.partial(plan_final, locate(arguments.config), parse_assignments(arguments.set), arguments.seeds)
+    make_plan = functools.partial(
+        plan_final, locate(arguments.config), parse_assignments(arguments.set), arguments.seeds
+    )
     if record := carry_out(make_plan, arguments.out, arguments.address, arguments.dry_run):
         show_conclusion(record)
         check_seeds(record)

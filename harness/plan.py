@@ -90,7 +90,9 @@ def plan_final(path: Path, overrides: Settings, seeds: int, capacity: Capacity) 
     return Plan("final", spec.name, [base], _seeds(seeds, base), spec.search, share)
 
 
-def plan_ablation(spec: AblationSpec, folder: Path, overrides: Settings, capacity: Capacity, only: Sequence[str] = ()) -> Plan:
+def plan_ablation(
+    spec: AblationSpec, folder: Path, overrides: Settings, capacity: Capacity, only: Sequence[str] = ()
+) -> Plan:
     stored = {}
     if spec.base_from:
         places = [folder / spec.base_from, Path(spec.base_from)]
@@ -112,8 +114,12 @@ def plan_ablation(spec: AblationSpec, folder: Path, overrides: Settings, capacit
                 arms.append(_arm(name, written, base, folder, share))
             except UserError as error:
                 raise UserError(f"arms: {name}: {error}") from None
-    if spec.search.hours or (spec.search.model_fields_set and not any(map(_has_space, (spec.model_dump(), *spec.arms.values())))):
-        raise UserError("search: an ablation takes it only for arms with a space, and without hours, so that budgets are equal")
+    if spec.search.hours or (
+        spec.search.model_fields_set and not any(map(_has_space, (spec.model_dump(), *spec.arms.values())))
+    ):
+        raise UserError(
+            "search: an ablation takes it only for arms with a space, and without hours, so that budgets are equal"
+        )
     return Plan("ablation", spec.name, arms, _seeds(spec.seeds, base), spec.search, share)
 
 
@@ -143,7 +149,9 @@ def _base(spec: Spec, stored: Settings, folder: Path, overrides: Settings, capac
 
     # As in a config file, what only --set leaves unused is dropped.
     idle = set.intersection(*(set(unused_settings(validate({**stored, **written, **p}))) for p in corners(space)))
-    _check_effects(arm, {key: value for key, value in own.items() if key in idle or key in overrides}, allow_defaults=True)
+    _check_effects(
+        arm, {key: value for key, value in own.items() if key in idle or key in overrides}, allow_defaults=True
+    )
     return arm, share
 
 
@@ -156,7 +164,11 @@ def _arm(name: str, written: dict[str, Any], base: Arm, folder: Path, share: Sha
         raise UserError(f"{shared[0]} is the same for all arms. Set it under base.")
     arm = Arm(name, base.inherited, _pin(own, share) if own.get("model.backbone") == "auto" else own, space)
     _check_effects(arm, own, allow_defaults=False)
-    if not space and not set(own) & set(base.space) and effective(arm.config()) == effective(replace(base, space={}).config()):
+    if (
+        not space
+        and not set(own) & set(base.space)
+        and effective(arm.config()) == effective(replace(base, space={}).config())
+    ):
         raise UserError("it equals the base. Change a setting, or remove the arm.")
     return arm
 

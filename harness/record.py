@@ -61,7 +61,9 @@ def ranked(jobs: Sequence[Job]) -> list[Job]:
 
 
 def spell(settings: Settings) -> str:
-    return " ".join(f"{key}={value:.3g}" if isinstance(value, float) else f"{key}={value}" for key, value in settings.items())
+    return " ".join(
+        f"{key}={value:.3g}" if isinstance(value, float) else f"{key}={value}" for key, value in settings.items()
+    )
 
 
 class Record:
@@ -79,9 +81,16 @@ class Record:
             self._run("CREATE TABLE IF NOT EXISTS jobs (key TEXT PRIMARY KEY, value TEXT, rules TEXT)")
             self._run(f"PRAGMA user_version = {FORMAT_VERSION}")
         elif version != FORMAT_VERSION:
-            raise UserError(f"{folder} has format version {version}; this release reads {FORMAT_VERSION}. Upgrade dsrlm.")
-        self.facts: dict[str, Any] = {key: json.loads(value) for key, value in self._run("SELECT key, value FROM facts")}
-        self.jobs = {key: Job.model_validate_json(value) for key, value in self._run("SELECT key, value FROM jobs ORDER BY rowid")}
+            raise UserError(
+                f"{folder} has format version {version}; this release reads {FORMAT_VERSION}. Upgrade dsrlm."
+            )
+        self.facts: dict[str, Any] = {
+            key: json.loads(value) for key, value in self._run("SELECT key, value FROM facts")
+        }
+        self.jobs = {
+            key: Job.model_validate_json(value)
+            for key, value in self._run("SELECT key, value FROM jobs ORDER BY rowid")
+        }
         if not create and "study" not in self.facts:
             raise UserError(f"{folder} was stopped before its first trial. Run its command again.")
 
@@ -108,7 +117,9 @@ class Record:
         kind = self.facts["study"]["kind"]
         if kind == "sweep":
             return self.folder / "trials" / str(job.number)
-        name = "".join(c if c.isalnum() or c in " _-+,()" else urllib.parse.quote(c, safe="").replace(".", "%2E") for c in job.arm)
+        name = "".join(
+            c if c.isalnum() or c in " _-+,()" else urllib.parse.quote(c, safe="").replace(".", "%2E") for c in job.arm
+        )
         return self.folder / ("" if kind == "final" else name) / f"{job.kind}-{job.number}"
 
     def checkpoint_of(self, job: Job) -> Path:

@@ -72,10 +72,17 @@ def _run_references(record: Record, beside: Job) -> None:
     """They only count labels, so they run here, on the same data as the job they stand beside."""
     source = validate(beside.settings).data
     for name, kind in REFERENCES.items():
-        settings = effective(build({"model.kind": kind}, {k: v for k, v in beside.settings.items() if k.startswith("data.")}))
+        settings = effective(
+            build({"model.kind": kind}, {k: v for k, v in beside.settings.items() if k.startswith("data.")})
+        )
         job = Job(arm=name, kind="reference", number=0, started=time.time())
         if job.key not in record.jobs:
             [outcome] = run_training(Assignment(settings, data.dataset(source), data.test_set(source)))
             metrics = json.loads(outcome.files["metrics.json"])
-            done = {"settings": outcome.settings, "about": outcome.about, "reports": (outcome.report,), "metrics": metrics}
+            done = {
+                "settings": outcome.settings,
+                "about": outcome.about,
+                "reports": (outcome.report,),
+                "metrics": metrics,
+            }
             record.save(job.changed(state="complete", updated=time.time(), **done))

@@ -15,7 +15,7 @@ from harness.search.sampling import next_point
 
 KEPT_WEIGHTS = 3
 FIRST_FAILURES = 3
-MAX_CRASHES = 3
+MAX_CRASHES = 5
 CLOCK_SAVED_EVERY = 5.0
 
 
@@ -44,7 +44,11 @@ class Schedule:
         return len(self._waiting) + sum(self._trials_left(arm) + len(self._seeds_left(arm)) for arm in self.plan.arms)
 
     def take(self) -> Job | None:
-        job = self.record.jobs[self._waiting.pop(0)].changed(state="running", note="") if self._waiting else self._new_job()
+        job = (
+            self.record.jobs[self._waiting.pop(0)].changed(state="running", note="")
+            if self._waiting
+            else self._new_job()
+        )
         if job:
             self.active.add(job.key)
             job = self._save(job)
@@ -79,7 +83,9 @@ class Schedule:
         """Its worker died. It goes on from its checkpoint, unless it keeps killing workers."""
         job = self.record.jobs[key]
         if job.crashes + 1 >= MAX_CRASHES:
-            self.accept(key, Outcome("failed", note=f"{reason}\nIts worker died {MAX_CRASHES} times in a row; out of memory?"))
+            self.accept(
+                key, Outcome("failed", note=f"{reason}\nIts worker died {MAX_CRASHES} times in a row; out of memory?")
+            )
         else:
             self._save(job.changed(crashes=job.crashes + 1))
             self.active.discard(key)
@@ -87,7 +93,8 @@ class Schedule:
 
     def hopeless(self) -> bool:
         return len(self._failures) >= FIRST_FAILURES and not any(
-            job.state in ("complete", "pruned") or (job.state == "running" and job.reports) for job in self.record.jobs.values()
+            job.state in ("complete", "pruned") or (job.state == "running" and job.reports)
+            for job in self.record.jobs.values()
         )
 
     def out_of_time(self) -> bool:
@@ -100,7 +107,9 @@ class Schedule:
 
     def close(self) -> None:
         if self.hopeless():
-            raise UserError(f"the first {FIRST_FAILURES} trainings all failed, so the rest were not started:\n{self._failures[-1].note}")
+            raise UserError(
+                f"the first {FIRST_FAILURES} trainings all failed, so no more ran:\n{self._failures[-1].note}"
+            )
         for key in (*self.active, *self._waiting) if self.out_of_time() else ():
             self.accept(key, Outcome("pruned", note="search.hours ran out"))
 
@@ -118,19 +127,34 @@ class Schedule:
                     try:
                         settings = effective(arm.config(params))
                     except UserError as error:  # a combination between the corners that the plan checked
-                        self._save(Job(arm=arm.name, kind="trial", number=len(trials), params=params, state="failed", note=str(error)))
+                        self._save(
+                            Job(
+                                arm=arm.name,
+                                kind="trial",
+                                number=len(trials),
+                                params=params,
+                                state="failed",
+                                note=str(error),
+                            )
+                        )
                         return None
                     return Job(arm=arm.name, kind="trial", number=len(trials), params=params, settings=settings)
                 self._used_up.add(arm.name)
         # Seed by seed, so that a half-finished ablation already compares all its arms.
-        ready = [(self.plan.seeds.index(seed), place, seed) for place, arm in enumerate(self.plan.arms) for seed in self._seeds_left(arm)]
+        ready = [
+            (self.plan.seeds.index(seed), place, seed)
+            for place, arm in enumerate(self.plan.arms)
+            for seed in self._seeds_left(arm)
+        ]
         if not ready:
             return None
         _, place, seed = min(ready)
         arm = self.plan.arms[place]
         params = self._tuned(arm) or {}
         config = arm.config(params) if arm.space else arm.config(base_params=params)
-        return Job(arm=arm.name, kind="seed", number=seed, params=params, settings={**effective(config), "train.seed": seed})
+        return Job(
+            arm=arm.name, kind="seed", number=seed, params=params, settings={**effective(config), "train.seed": seed}
+        )
 
     def _trials_left(self, arm: Arm) -> int:
         if not arm.space or arm.name in self._used_up:

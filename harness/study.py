@@ -30,7 +30,12 @@ from harness.tracking.mirror import Mirror
 
 
 def carry_out(
-    make_plan: Callable[[Capacity], Plan], out: Path | None, address: str | None, dry_run: bool, training: Training = run_training
+    make_plan: Callable[[Capacity], Plan],
+    out: Path | None,
+    address: str | None,
+    dry_run: bool,
+    training: Training = run_training,
+    conclude: Callable[[Plan, Record], None] = results.conclude,
 ) -> Record | None:
     with _interruptible(), contextlib.ExitStack() as stack:
         ray_session = contextlib.ExitStack()
@@ -72,7 +77,7 @@ def carry_out(
             finally:
                 schedule.save_clock()
             schedule.close()
-        results.conclude(plan, record)
+        conclude(plan, record)
         return record
 
 
@@ -115,14 +120,20 @@ def _check_unchanged(record: Record, plan: Plan, signatures: dict[str, Settings]
         raise UserError(f"{record.folder} holds a {record.facts['study']['kind']}. Choose another --out.")
     for name, stored in record.facts.get("arms", {}).items():
         if name in signatures and (changes := differences(stored["signature"], signatures[name])):
-            what = f"the arm {name}" if plan.kind == "ablation" else "it"
-            raise UserError(f"{record.folder} was started with other settings for {what}. Undo this, or choose another --out:\n{changes}")
+            what = f"the arm {name}" if plan.kind == "ablation" else "this run"
+            raise UserError(
+                f"{record.folder} has other settings for {what}. Undo the change, or choose another --out:\n{changes}"
+            )
 
 
 def _describe(record: Record, plan: Plan, signatures: dict[str, Settings]) -> None:
     """All that MLflow and the report need, so that neither reads the spec."""
     arms = {
-        arm.name: {"signature": signatures[arm.name], "own": arm.own, "space": {key: vars(d) for key, d in arm.space.items()}}
+        arm.name: {
+            "signature": signatures[arm.name],
+            "own": arm.own,
+            "space": {key: vars(d) for key, d in arm.space.items()},
+        }
         for arm in plan.arms
     }
     record.note("arms", json.loads(json.dumps({**record.facts.get("arms", {}), **arms})))
@@ -153,4 +164,4 @@ def _needs(plan: Plan) -> tuple[list[str], list[str]]:
 
 
 def _outage(mirror: Mirror) -> str:
-    return f"MLflow is not up to date ({str(mirror.error)[:200]}).\nNothing is lost: run the same command again to fill it in."
+    return f"MLflow is not up to date ({str(mirror.error)[:200]}).\nRun the same command again to fill it in."

@@ -38,5 +38,7 @@ class GraphAttention(Classifier):
             messages = torch.relu(projected[:, None] + edges)
             scores = score(nn.functional.leaky_relu(projected[:, :, None] + messages, 0.2))
             nodes = nodes + (scores.masked_fill(~neighbours[..., None], -torch.inf).softmax(2) * messages).sum(2)
-        asked = stories.new_tensor([self.program.relations.index(row.hypothesis) + 1 if row.hypothesis else 0 for row in batch])
+        asked = stories.new_tensor(
+            [self.program.relations.index(row.hypothesis) + 1 if row.hypothesis else 0 for row in batch]
+        )
         return torch.cat([nodes[stories, ends].flatten(1), self.hypothesis(asked)], dim=-1)

@@ -20,7 +20,9 @@ class Prompted(Model):
         self.settings, self.labels = config.prompt, dataset.labels
         self.language_model = LanguageModel("model.backbone", config.model.backbone, config.train.device)
         if self.language_model.masked:
-            raise UserError(f"model.kind prompted needs a generative model, and {config.model.backbone} is a masked one")
+            raise UserError(
+                f"model.kind prompted needs a generative model, and {config.model.backbone} is a masked one"
+            )
         if self.settings.shots > len(dataset.train):
             raise UserError(f"prompt.shots is more than the {len(dataset.train)} training rows")
         program = dataset.program
@@ -36,7 +38,9 @@ class Prompted(Model):
     def _answer(self, row: Example) -> int:
         prompt = self.opening + self._passage(row)
         if self.settings.chain_of_thought:
-            question = f"Does this follow? {row.question}" if row.question else "Who is {1} to {0}?".format(*row.queried_names)
+            question = (
+                f"Does this follow? {row.question}" if row.question else "Who is {1} to {0}?".format(*row.queried_names)
+            )
             prompt += f"\n{question} Let's think step by step."
             prompt += f" {self.language_model.write(prompt, THOUGHT_TOKENS)}"
         return int(self.language_model.log_probabilities(f"{prompt}\n{_cue(row)}", self.labels, ".").argmax())

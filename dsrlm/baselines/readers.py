@@ -26,13 +26,19 @@ class TextClassifier(Classifier):
 
     def features(self, batch: Sequence[Example]) -> Tensor:
         questions = [row.question or "What is {1} to {0}?".format(*row.queried_names) for row in batch]
-        texts = [" ".join(filter(None, (row.story.text, row.background, q))) for row, q in zip(batch, questions, strict=True)]
+        texts = [
+            " ".join(filter(None, (row.story.text, row.background, q))) for row, q in zip(batch, questions, strict=True)
+        ]
         encoded = self.encoder(texts)
         encoded = encoded._replace(states=self.project(encoded.states) * encoded.mask[..., None])
 
         def entity(number: int, wanted: int) -> Tensor:
-            spans = [encoded.tokens(number, start, end) for e, start, end in batch[number].story.mentions if e == wanted]
-            return torch.cat([encoded.states[number, first:last] for _, first, last in spans] or [encoded.states[number, :1]]).mean(0)
+            spans = [
+                encoded.tokens(number, start, end) for e, start, end in batch[number].story.mentions if e == wanted
+            ]
+            return torch.cat(
+                [encoded.states[number, first:last] for _, first, last in spans] or [encoded.states[number, :1]]
+            ).mean(0)
 
         query = self.query(torch.stack([torch.cat([entity(n, e) for e in row.query]) for n, row in enumerate(batch)]))
         return torch.cat([self.summarise(encoded, query, batch), query], dim=-1)
@@ -79,10 +85,14 @@ class RelationNetwork(nn.Module):
     def forward(self, encoded: Encoded, query: Tensor, batch: Sequence[Example]) -> Tensor:
         spans = [[encoded.tokens(n, *span) for span in row.story.sentences()] for n, row in enumerate(batch)]
         stories = encoded.means([span for story in spans for span in story]).split([len(story) for story in spans])
-        return torch.stack([
-            self.relate(torch.cat(torch.broadcast_tensors(objects[:, None], objects[None], own), dim=-1)).mean((0, 1))
-            for objects, own in zip(stories, query, strict=True)
-        ])
+        return torch.stack(
+            [
+                self.relate(torch.cat(torch.broadcast_tensors(objects[:, None], objects[None], own), dim=-1)).mean(
+                    (0, 1)
+                )
+                for objects, own in zip(stories, query, strict=True)
+            ]
+        )
 
 
 class Mac(nn.Module):

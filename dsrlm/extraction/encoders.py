@@ -47,7 +47,9 @@ class Encoded(NamedTuple):
         text, first, last = torch.tensor(spans, dtype=torch.long, device=self.states.device).reshape(-1, 3).T
         sums = nn.functional.pad(self.states.cumsum(1), (0, 0, 1, 0))
         rows, text = sums.flatten(0, 1), text * sums.shape[1]
-        return (rows.index_select(0, text + last) - rows.index_select(0, text + first)) / (last - first).clamp(min=1)[:, None]
+        return (rows.index_select(0, text + last) - rows.index_select(0, text + first)) / (last - first).clamp(min=1)[
+            :, None
+        ]
 
 
 class Transformer(nn.Module):
@@ -61,14 +63,18 @@ class Transformer(nn.Module):
         if config.train.device == "cpu":  # where the fused kernel is far slower in bf16
             self.network.set_attn_implementation("eager")
         self.width: int = pretrained.config.hidden_size
-        self.longest = min(self.tokenizer.model_max_length, getattr(pretrained.config, "max_position_embeddings", 512), 512)
+        self.longest = min(
+            self.tokenizer.model_max_length, getattr(pretrained.config, "max_position_embeddings", 512), 512
+        )
         self.uses_dropout = settings.dropout > 0
         for module in self.network.modules():
             if isinstance(module, nn.Dropout):
                 module.p = settings.dropout
 
         depth = pretrained.config.num_hidden_layers
-        layers = next((m for m in self.network.modules() if isinstance(m, nn.ModuleList) and len(m) == depth), nn.ModuleList())
+        layers = next(
+            (m for m in self.network.modules() if isinstance(m, nn.ModuleList) and len(m) == depth), nn.ModuleList()
+        )
         if settings.frozen_layers and settings.frozen_layers >= len(layers):
             raise UserError(f"model.frozen_layers must be less than the {len(layers)} layers of {settings.backbone}")
         layers[: settings.frozen_layers].requires_grad_(False)
@@ -85,12 +91,16 @@ class Transformer(nn.Module):
         read: dict[int, Tensor] = {}
         # bf16 rounds differently with padding, so evaluation reads each text alone: a batch must not change a score.
         alone = not self.training and torch.is_autocast_enabled(device.type)
-        for group in similar_lengths(list(map(len, ids)), PASS_COST[device.type], 0 if alone else PASS_TOKENS[device.type]):
+        for group in similar_lengths(
+            list(map(len, ids)), PASS_COST[device.type], 0 if alone else PASS_TOKENS[device.type]
+        ):
             rows = [torch.tensor(ids[number]) for number in group]
             padded = pad_sequence(rows, batch_first=True, padding_value=self.tokenizer.pad_token_id or 0)
             mask = pad_sequence([torch.ones_like(row) for row in rows], batch_first=True)
             states = self.network(input_ids=padded.to(device), attention_mask=mask.to(device)).last_hidden_state
-            read.update({number: row[: len(ids[number])] for number, row in zip(group, states.float().unbind(), strict=True)})
+            read.update(
+                {number: row[: len(ids[number])] for number, row in zip(group, states.float().unbind(), strict=True)}
+            )
 
         parts: list[list[Tensor]] = [[] for _ in texts]
         ends: list[list[int]] = [[] for _ in texts]
@@ -161,10 +171,11 @@ def read_vectors(path: Path) -> tuple[dict[str, int], Tensor]:
     """The first words of a word2vec or GloVe text file. Row 0 is zero, for unknown words."""
     words: dict[str, int] = {}
     rows: list[np.ndarray] = []
-    number = 0
+    where = str(path)
     try:
         with path.open(encoding="utf-8-sig") as file:
             for number, line in enumerate(itertools.islice(file, MAX_VECTORS), start=1):
+                where = f"{path}, line {number}"
                 word, *cells = line.split() or [""]
                 if not word or (not rows and len(cells) == 1):  # blank, or the header of two counts
                     continue
@@ -173,7 +184,7 @@ def read_vectors(path: Path) -> tuple[dict[str, int], Tensor]:
                 if not cells or len(cells) != len(rows[0]) or not np.isfinite(rows[-1]).all():
                     raise ValueError(f"expected a word and {len(rows[0])} numbers")
     except ValueError as error:
-        raise UserError(f"{path}, line {max(number, 1)}: {error}. model.vectors takes word2vec's text format.") from None
+        raise UserError(f"{where}: {error}. model.vectors takes word2vec's text format.") from None
     if not rows:
         raise UserError(f"{path} holds no word vectors")
     return words, torch.from_numpy(np.stack([np.zeros_like(rows[0]), *rows]))
@@ -191,6 +202,8 @@ class Encoder(nn.Module):
     def forward(self, texts: list[str]) -> Encoded:
         device = next(self.parameters()).device.type
         # A GPU evaluates whole batches in fp32 faster than single texts in bf16.
-        with torch.autocast(device, torch.bfloat16, enabled=self.mixed_precision and (self.training or device == "cpu")):
+        with torch.autocast(
+            device, torch.bfloat16, enabled=self.mixed_precision and (self.training or device == "cpu")
+        ):
             encoded: Encoded = self.backbone(texts)
         return encoded

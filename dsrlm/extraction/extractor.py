@@ -72,5 +72,11 @@ class Extractor(nn.Module):
         as_subject, as_object = self.names(name_vectors).chunk(2, dim=-1)
         own_a, match_a = as_subject.index_select(0, subject).chunk(2, dim=-1)
         own_b, match_b = as_object.index_select(0, obj).chunk(2, dim=-1)
-        hidden = own_a + own_b + match_a * match_b + self.context(span_vectors).index_select(0, span) + self.distance(distance)
+        hidden = (
+            own_a
+            + own_b
+            + match_a * match_b
+            + self.context(span_vectors).index_select(0, span)
+            + self.distance(distance)
+        )
         return pairs, self.output(nn.functional.gelu(hidden)).double()

@@ -35,7 +35,7 @@ def distractor(extraction: Extraction) -> Tensor:
 
 
 def true_relations(facts: Tensor, truth: Tensor) -> Tensor:
-    """Cross-entropy against the true graph. An edge's reverse, which the graph leaves out, is left to the constraints."""
+    """Cross-entropy against the true graph. The reverse edges that it lacks are left to the constraints."""
     linked = truth.any(-1, keepdim=True)
     judged = linked | ~linked.transpose(1, 2)
     return (cross_entropy(facts, truth) * judged).sum() / len(facts)

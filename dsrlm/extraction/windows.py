@@ -25,7 +25,7 @@ class Window(NamedTuple):
 
 
 def cut(stories: Sequence[Story], size: int, reach: int, attach: int) -> Iterator[Window]:
-    """Each run of `attach` stories is one text. Every pair within reach is judged once, in the window that centres it best."""
+    """Each run of `attach` stories is one text. A pair within reach is judged once, where it is best centred."""
     for first in range(0, len(stories), attach):
         text = ""
         starts: list[int] = []
@@ -34,7 +34,9 @@ def cut(stories: Sequence[Story], size: int, reach: int, attach: int) -> Iterato
             own_starts = [start for start, _ in story.sentences()]
             for entity, start, end in story.mentions:
                 sentence = bisect.bisect_right(own_starts, start) - 1
-                places.append(Place(number, entity, sentence, len(starts) + sentence, len(text) + start, len(text) + end))
+                places.append(
+                    Place(number, entity, sentence, len(starts) + sentence, len(text) + start, len(text) + end)
+                )
             starts += [len(text) + start for start in own_starts]
             text += story.text + " "
 
@@ -54,5 +56,7 @@ def cut(stories: Sequence[Story], size: int, reach: int, attach: int) -> Iterato
             if judged:
                 begin, end = starts[opening], starts[min(opening + size, len(starts) - 1)]
                 low, high = judged[0][0], max(j for _, j in judged)
-                inside = [place._replace(start=place.start - begin, end=place.end - begin) for place in places[low : high + 1]]
+                inside = [
+                    place._replace(start=place.start - begin, end=place.end - begin) for place in places[low : high + 1]
+                ]
                 yield Window(text[begin:end].rstrip(), inside, [(i - low, j - low) for i, j in judged])

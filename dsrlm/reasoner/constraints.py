@@ -20,7 +20,9 @@ def violation(program: Program, facts: Tensor) -> Tensor:
         for a, b in constraint.unequal:
             violated = violated * _spread(different, a, b, variables)
         for pair_of_variables in sorted({atom[1:] for atom in constraint.alternatives}):
-            options = torch.stack([by_relation[a.relation] for a in constraint.alternatives if a[1:] == pair_of_variables])
+            options = torch.stack(
+                [by_relation[a.relation] for a in constraint.alternatives if a[1:] == pair_of_variables]
+            )
             unmet = (1 - options.sum(0)).clamp(min=0) if program.exclusive else (1 - options).prod(0)
             violated = violated * _spread(unmet, *pair_of_variables, variables=variables)
         log_satisfied = log_satisfied + torch.log1p(-violated.clamp(max=1 - 1e-12)).flatten(1).sum(1)

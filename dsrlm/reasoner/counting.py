@@ -3,7 +3,7 @@
 import numpy as np
 from numba import njit
 
-from dsrlm.reasoner.search import MAX, MINMAX, Proofs, lowest_bit, search
+from dsrlm.reasoner.search import MAX, TOPK, Proofs, lowest_bit, search
 from dsrlm.reasoner.triggers import plan_triggers
 
 MAX_COUNTED_PROOFS = 63  # a state is one machine word
@@ -38,12 +38,14 @@ def answer_batch(
         weight_row = story if len(weights) > 1 else 0
         own_weights = weights[weight_row]
         pair = queries[story, 0] * stride + queries[story, 1]
-        proofs = search(own_facts, own_groups, sizes[story], rules, own_weights, plan, mode, k, pair if best_only else -1)
+        proofs = search(
+            own_facts, own_groups, sizes[story], rules, own_weights, plan, mode, k, pair if best_only else -1
+        )
         for relation in range(relations):
             atom = relation * stride * stride + pair
             if proofs.settled[atom] == 0:
                 continue
-            if mode == MAX or mode == MINMAX:
+            if mode != TOPK:
                 p, slopes = _best_proof(proofs, proofs.ranked[atom, 0], own_weights, own_facts.size, mode)
             else:
                 p, slopes = _count_models(proofs, proofs.ranked[atom, : min(k, proofs.settled[atom])])

@@ -60,7 +60,9 @@ def answer(
 
     if not program.negations:
         return answers
-    heads, denied = (torch.tensor(list(side), device=facts.device) for side in zip(*program.negations.items(), strict=True))
+    heads, denied = (
+        torch.tensor(list(side), device=facts.device) for side in zip(*program.negations.items(), strict=True)
+    )
     said, unproved = answers[:, heads], 1 - answers[:, denied]
     either = torch.maximum(said, unproved) if provenance in ("max", "minmax") else said + unproved - said * unproved
     return answers.index_copy(1, heads, either)

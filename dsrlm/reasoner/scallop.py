@@ -99,6 +99,8 @@ class _Scallop(torch.autograd.Function):
     def backward(ctx: Any, *upstream: Tensor) -> tuple[Tensor | None, ...]:
         if ctx.answers.requires_grad:
             ctx.answers.backward(upstream[0].cpu())
-        stated, weights = ((torch.zeros_like(leaf) if leaf.grad is None else leaf.grad).to(ctx.facts) for leaf in ctx.leaves)
+        stated, weights = (
+            (torch.zeros_like(leaf) if leaf.grad is None else leaf.grad).to(ctx.facts) for leaf in ctx.leaves
+        )
         facts = torch.zeros_like(ctx.facts).index_put(tuple(ctx.cells.T), stated)
         return facts, weights, None, None, None, None, None

@@ -33,7 +33,9 @@ def derive(facts: Tensor, sizes: Tensor, rules: np.ndarray, weights: Tensor, exc
     return derived
 
 
-def _step(shape: Rule, rules: np.ndarray, rows: np.ndarray, weights: Tensor, facts: Tensor) -> Callable[[Tensor], Tensor]:
+def _step(
+    shape: Rule, rules: np.ndarray, rows: np.ndarray, weights: Tensor, facts: Tensor
+) -> Callable[[Tensor], Tensor]:
     """A function that applies, once, all the rules of one shape."""
     relations = torch.from_numpy(rules[rows]).to(facts.device)
     weights = weights[..., torch.from_numpy(rows).to(facts.device)]

@@ -1,5 +1,6 @@
 """A text with the places where it names its entities."""
 
+import itertools
 import re
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
@@ -69,4 +70,4 @@ class Story(NamedTuple):
             if not any(mention.start < match.end() < mention.end for mention in self.mentions)
         ]
         cuts = sorted({0, *ends, len(self.text)})
-        return list(zip(cuts, cuts[1:], strict=False))
+        return list(itertools.pairwise(cuts))

@@ -10,12 +10,12 @@ import torch
 
 from dsrlm.baselines import build_baseline
 from dsrlm.dsr import DsrLm
+from dsrlm.environment import environment
 from dsrlm.errors import UserError
 from dsrlm.explanation import explain
 from dsrlm.files import dump_csv
 from dsrlm.hardware import prepare, resolve
 from dsrlm.model import Model
-from dsrlm.environment import environment
 from dsrlm.settings import FORMAT_VERSION, dump_config, read_stored_config
 from dsrlm.tasks import get_task
 from dsrlm.tasks.base import Dataset, TestSet, checksum
@@ -33,7 +33,9 @@ def export(trainer: Trainer) -> Files:
     model, dataset = trainer.model, trainer.dataset
     metrics = {**trainer.best.metrics, **dataset.metrics}
     if dataset.random_val:
-        metrics["random_val/accuracy"] = accuracies("", dataset.random_val, predict_all(model, dataset.random_val))["/accuracy"]
+        metrics["random_val/accuracy"] = accuracies("", dataset.random_val, predict_all(model, dataset.random_val))[
+            "/accuracy"
+        ]
     about = {
         "version": FORMAT_VERSION,
         "best_step": trainer.best.step,
@@ -50,7 +52,9 @@ def export(trainer: Trainer) -> Files:
         texts["first_rules.csv"] = model.rules.as_csv(trainer.first_rules)
     files = {name: text.encode() for name, text in texts.items()}
     # Cloned, as safetensors refuses tied weights.
-    files[WEIGHTS] = safetensors.torch.save({name: t.to("cpu", copy=True).contiguous() for name, t in model.state_dict().items()})
+    files[WEIGHTS] = safetensors.torch.save(
+        {name: t.to("cpu", copy=True).contiguous() for name, t in model.state_dict().items()}
+    )
     return files
 
 
@@ -61,7 +65,9 @@ def test(model: Model, test_set: TestSet, files: Mapping[str, bytes]) -> Files:
     pairs = list(zip(rows, predictions, strict=True))
     metrics = {**json.loads(files["metrics.json"]), **accuracies("test", rows, predictions), **test_set.metrics}
     texts = {
-        "predictions.csv": dump_csv(("id", "k", "label", "prediction"), [(r.id, r.k, r.label, p.label) for r, p in pairs]),
+        "predictions.csv": dump_csv(
+            ("id", "k", "label", "prediction"), [(r.id, r.k, r.label, p.label) for r, p in pairs]
+        ),
         "run.json": _json({**json.loads(files["run.json"]), "test_checksum": checksum(rows)}),
         "metrics.json": _json(metrics),
     }

@@ -34,7 +34,7 @@ class Optimisers:
 
     def step(self, loss: Tensor, step: int) -> None:
         if loss.requires_grad:
-            loss.backward()  # type: ignore[no-untyped-call]
+            loss.backward()
         period = self.settings.toggle_period
         for turn, (name, adam) in enumerate(self.adams.items()):
             if not period or step // period % len(self.adams) == turn:

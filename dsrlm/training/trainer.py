@@ -35,7 +35,9 @@ class Trainer:
         self.dataset, self.task = dataset, get_task(config.data.task)
         prepare(config)
         torch.manual_seed(config.train.seed)
-        self.model: Model = DsrLm(config, dataset.program) if config.model.kind == "dsr" else build_baseline(config, dataset)
+        self.model: Model = (
+            DsrLm(config, dataset.program) if config.model.kind == "dsr" else build_baseline(config, dataset)
+        )
         self.first_rules: Tensor | None = None
         if isinstance(self.model, DsrLm):
             initialise(self.model.rules, config)
@@ -81,7 +83,9 @@ class Trainer:
         report = Report(steps.stop, steps.stop / self.steps if self.steps else 1.0, seconds, dict(metrics))
         self.reports.append(report)
         if self.best is report:
-            self.best_weights = {name: parameter.detach().to("cpu", copy=True) for name, parameter in self.learnt.items()}
+            self.best_weights = {
+                name: parameter.detach().to("cpu", copy=True) for name, parameter in self.learnt.items()
+            }
         return report
 
     def train_step(self, step: int) -> dict[str, float]:
@@ -106,8 +110,12 @@ class Trainer:
         parts: dict[str, Any] = {"now": self.learnt, "adam": self.optimisers.state()}
         if self.best is not self.reports[-1]:
             parts["best"] = self.best_weights
-        tensors = {f"{part}:{name}": tensor.detach().cpu() for part, named in parts.items() for name, tensor in named.items()}
-        tensors["reports:json"] = torch.tensor(list(json.dumps([self.dataset.checksum, self.reports]).encode()), dtype=torch.uint8)
+        tensors = {
+            f"{part}:{name}": tensor.detach().cpu() for part, named in parts.items() for name, tensor in named.items()
+        }
+        tensors["reports:json"] = torch.tensor(
+            list(json.dumps([self.dataset.checksum, self.reports]).encode()), dtype=torch.uint8
+        )
         return safetensors.torch.save(tensors)
 
     def restore(self, checkpoint: bytes) -> None:

@@ -69,7 +69,16 @@ def accuracy_by_k(ours: Sequence[Curve], others: Sequence[Curve]) -> Figure:
     for place, (curve, colour, dashes, marker) in enumerate(looks):
         ks, values = list(curve.per_k), np.array([e[:3] for e in curve.per_k.values()], dtype=float) * 100
         width = 2.4 if place == 0 else 1.3
-        lines += axes.plot(ks, values[:, 0], color=colour, linestyle=dashes, marker=marker, markersize=4, linewidth=width, zorder=3 + (place == 0))
+        lines += axes.plot(
+            ks,
+            values[:, 0],
+            color=colour,
+            linestyle=dashes,
+            marker=marker,
+            markersize=4,
+            linewidth=width,
+            zorder=3 + (place == 0),
+        )
         if place == 0 or len(ours) <= 3:  # more bands than that hide one another
             axes.fill_between(ks, values[:, 1], values[:, 2], color=colour, alpha=0.15, linewidth=0)
     axes.set_ylim(0, 102)
@@ -101,7 +110,13 @@ def progress(trials: Sequence[Job]) -> Figure:
     for state, colour in STATE_COLOURS.items():
         if state in states:
             axes.plot(spent[states == state], scores[states == state], "o", color=colour, markersize=4, label=state)
-    axes.step(spent, np.fmax.accumulate(np.where(states == "complete", scores, np.nan)), where="post", color=ORANGE, label="best so far")
+    axes.step(
+        spent,
+        np.fmax.accumulate(np.where(states == "complete", scores, np.nan)),
+        where="post",
+        color=ORANGE,
+        label="best so far",
+    )
     axes.set_xlim(left=0)
     figure.legend(loc="outside right upper")
     return figure
@@ -113,7 +128,13 @@ def learning_curves(trials: Sequence[Job], best: Job | None) -> Figure:
     for name, colour, jobs in (*groups, ("best", ORANGE, [best] if best else [])):
         if curves := [[(report.step, 100 * report.score) for report in job.reports] for job in jobs if job.reports]:
             axes.add_collection(LineCollection(curves, colors=colour, linewidths=2 if name == "best" else 0.9))
-            axes.plot(*np.array([curve[-1] for curve in curves]).T, "x" if name == "pruned" else "o", color=colour, markersize=5, label=name)
+            axes.plot(
+                *np.array([curve[-1] for curve in curves]).T,
+                "x" if name == "pruned" else "o",
+                color=colour,
+                markersize=5,
+                label=name,
+            )
     axes.set_xlim(left=0)
     figure.legend(loc="outside right upper")
     return figure
@@ -122,7 +143,11 @@ def learning_curves(trials: Sequence[Job], best: Job | None) -> Figure:
 def importance(space: Space, trials: Sequence[Job]) -> Figure | None:
     """Optuna's PED-ANOVA, over the settings that every trial has."""
     scored = [job for job in trials if job.state in ("complete", "pruned") and job.reports]
-    keys = [key for key in space if all(key in job.params for job in scored) and len({job.params[key] for job in scored}) > 1]
+    keys = [
+        key
+        for key in space
+        if all(key in job.params for job in scored) and len({job.params[key] for job in scored}) > 1
+    ]
     if len(scored) < LEAST_TRIALS_FOR_IMPORTANCE or len(keys) < 2 or len({job.score for job in scored}) < 2:
         return None
     with warnings.catch_warnings():
@@ -144,10 +169,18 @@ def slices(space: Space, trials: Sequence[Job]) -> Figure:
     columns = min(3, len(panels))
     figure = Figure(figsize=(8.5, 2.3 * math.ceil(len(panels) / columns)))
     for place, (key, points) in enumerate(panels.items()):
-        axes = figure.add_subplot(math.ceil(len(panels) / columns), columns, place + 1, xlabel=key, ylabel="validation, %" * (place % columns == 0))
+        axes = figure.add_subplot(
+            math.ceil(len(panels) / columns),
+            columns,
+            place + 1,
+            xlabel=key,
+            ylabel="validation, %" * (place % columns == 0),
+        )
         choices = list(space[key].choices) if key in space else []
         xs = [choices.index(value) if choices else value for value, _ in points]
-        axes.scatter(xs, [100 * (job.score or 0) for _, job in points], s=14, c=[STATE_COLOURS[job.state] for _, job in points])
+        axes.scatter(
+            xs, [100 * (job.score or 0) for _, job in points], s=14, c=[STATE_COLOURS[job.state] for _, job in points]
+        )
         if choices:
             axes.set_xticks(range(len(choices)), [str(choice).rpartition("/")[2] for choice in choices])
             axes.set_xlim(-0.5, len(choices) - 0.5)
@@ -159,7 +192,9 @@ def slices(space: Space, trials: Sequence[Job]) -> Figure:
 
 
 def confusion(curve: Curve) -> Figure:
-    counts = Counter((row[2], answer) for p in curve.seeds.values() for row, answer in zip(p.rows, p.answers, strict=True))
+    counts = Counter(
+        (row[2], answer) for p in curve.seeds.values() for row, answer in zip(p.rows, p.answers, strict=True)
+    )
     labels = sorted({label for label, _ in counts})
     answers = labels + sorted({answer for _, answer in counts} - set(labels))
     table = np.array([[counts[label, answer] for answer in answers] for label in labels])
@@ -171,5 +206,13 @@ def confusion(curve: Curve) -> Figure:
     axes.set_yticks(range(len(labels)), labels)
     axes.invert_yaxis()
     for row, column in np.argwhere(table):
-        axes.text(column, row, table[row, column], ha="center", va="center", fontsize=8, color="white" if shares[row, column] > 0.55 else "black")
+        axes.text(
+            column,
+            row,
+            table[row, column],
+            ha="center",
+            va="center",
+            fontsize=8,
+            color="white" if shares[row, column] > 0.55 else "black",
+        )
     return figure

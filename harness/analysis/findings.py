@@ -1,5 +1,6 @@
 """What a record shows, as numbers and sentences. The terminal and the report both print these."""
 
+import json
 import math
 import re
 from dataclasses import dataclass, field
@@ -90,22 +91,40 @@ class Findings:
         if self.ours:
             first = self.ours[0]
             rows = len(next(iter(first.seeds.values())).rows)
-            subject = "The winner" if self.kind == "sweep" else f"Over {len(first.seeds)} seed{'s' * (len(first.seeds) > 1)}, {first.name}"
+            subject = (
+                "The winner"
+                if self.kind == "sweep"
+                else f"Over {len(first.seeds)} seed{'s' * (len(first.seeds) > 1)}, {first.name}"
+            )
             covers = "rows only" if self.kind == "sweep" else "seeds and rows"
-            bounds = "" if first.overall.low is None else f" (95% interval {percent(first.overall.low)} to {percent(first.overall.high)}, over {covers})"
+            bounds = (
+                ""
+                if first.overall.low is None
+                else f" (95% interval {percent(first.overall.low)} to {percent(first.overall.high)}, over {covers})"
+            )
             sentences.append(f"{subject} has {percent(first.overall.mean)}% on {rows:,} test rows{bounds}.")
-            beside = [c for c in self.others if c.kind == "reference"] + [c for c in self.others if c.kind == "published"][:1]
+            beside = [c for c in self.others if c.kind == "reference"] + [
+                c for c in self.others if c.kind == "published"
+            ][:1]
             if beside:
-                sentences.append("Beside it: " + "; ".join(f"{c.name} {percent(c.overall.mean)}%" for c in beside) + ".")
+                sentences.append(
+                    "Beside it: " + "; ".join(f"{c.name} {percent(c.overall.mean)}%" for c in beside) + "."
+                )
             sentences += [note for _, _, note in self.study["published"][:1]]
         elif self.kind != "sweep":
             sentences.append("No training has been tested yet.")
         for verdict in dict.fromkeys(c.verdict for c in self.comparisons if c.verdict):
-            names = [f"{c.curve.name} ({percent(c.difference.mean, True)})" if c.difference else c.curve.name for c in self.comparisons if c.verdict == verdict]
+            names = [
+                f"{c.curve.name} ({percent(c.difference.mean, True)})" if c.difference else c.curve.name
+                for c in self.comparisons
+                if c.verdict == verdict
+            ]
             sentences.append(f"{verdict.capitalize()}: {', '.join(names)}.")
         lost = [job for job in self.record.select("seed") if job.state in ("diverged", "failed")]
         if lost:
-            sentences.append("Left out of the means: " + ", ".join(f"{j.arm} seed {j.number} ({j.state})" for j in lost) + ".")
+            sentences.append(
+                "Left out of the means: " + ", ".join(f"{j.arm} seed {j.number} ({j.state})" for j in lost) + "."
+            )
         if not self.record.facts.get("concluded"):
             sentences.append("It has not finished, so these figures may change.")
         return sentences
@@ -120,7 +139,9 @@ class Findings:
             if not dimension.choices:
                 low, place, high = map(math.log if dimension.log else float, (dimension.low, value, dimension.high))
                 if min(place - low, high - place) <= EDGE_SHARE * (high - low):
-                    notices.append(f"The best {key}, {value:.3g}, lies at the edge of its range ({dimension}). Widen it.")
+                    notices.append(
+                        f"The best {key}, {value:.3g}, lies at the edge of its range ({dimension}). Widen it."
+                    )
         best = leaders[0].score or 0.0
         noise = 1.96 * math.sqrt(2 * best * (1 - best) / self.study["validation_rows"])
         if close := [job.number for job in leaders[1:] if best - (job.score or 0) <= noise]:
@@ -133,9 +154,17 @@ class Findings:
     def accuracy_table(self, brief: bool = False) -> Table:
         """In percent. The brief one has no intervals, and only the first of ours and of the published."""
         published = [curve for curve in self.others if curve.kind == "published"]
-        curves = [*self.ours[:1], *(c for c in self.others if c not in published[1:])] if brief else self.ours + self.others
+        curves = (
+            [*self.ours[:1], *(c for c in self.others if c not in published[1:])] if brief else self.ours + self.others
+        )
         ks = sorted({k for curve in (self.ours or curves) for k in curve.per_k})
-        rows = [[curve.name, *(percent(e and e.mean) if brief else interval(e) for e in (curve.overall, *map(curve.per_k.get, ks)))] for curve in curves]
+        rows = [
+            [
+                curve.name,
+                *(percent(e and e.mean) if brief else interval(e) for e in (curve.overall, *map(curve.per_k.get, ks))),
+            ]
+            for curve in curves
+        ]
         return ["test accuracy, %", "all", *(f"k = {k}" for k in ks)], rows
 
     def arms_table(self) -> Table:
@@ -144,7 +173,16 @@ class Findings:
         for curve, difference, _ in self.comparisons:
             p = difference.p_value if difference else None
             shown = "" if p is None else "< 0.001" if p < 0.001 else f"{p:.3f}"
-            rows.append([curve.name, str(len(curve.seeds)), interval(curve.overall), interval(difference, True), shown, percent(curve.relation_accuracy)])
+            rows.append(
+                [
+                    curve.name,
+                    str(len(curve.seeds)),
+                    interval(curve.overall),
+                    interval(difference, True),
+                    shown,
+                    percent(curve.relation_accuracy),
+                ]
+            )
         return header, rows
 
     def _about_search(self) -> list[str]:
@@ -161,7 +199,9 @@ class Findings:
         if self.kind == "sweep":
             return [self._curve(f"trial {self.winner.number}", [self.winner])] if self.winner else []
         arms = {arm: ranked(self.record.select("seed", arm)) for arm in self.record.facts["arms"]}
-        return [self._curve(self.study["name"] if self.kind == "final" else arm, jobs) for arm, jobs in arms.items() if jobs]
+        return [
+            self._curve(self.study["name"] if self.kind == "final" else arm, jobs) for arm, jobs in arms.items() if jobs
+        ]
 
     def _curve(self, name: str, jobs: list[Job]) -> Curve:
         seeds = {job.number: Predictions.read(self.folder_of(job)) for job in sorted(jobs, key=lambda job: job.number)}
@@ -169,19 +209,30 @@ class Findings:
         ks = np.array([row[1] for row in seeds[jobs[0].number].rows])
 
         def measure(table: np.ndarray) -> Estimate:
-            return statistics.one_model(table.mean(), table.size) if self.kind == "sweep" else statistics.accuracy(table)
+            return (
+                statistics.one_model(table.mean(), table.size) if self.kind == "sweep" else statistics.accuracy(table)
+            )
 
         relations = [job.metrics["test/relation_accuracy"] for job in jobs if "test/relation_accuracy" in job.metrics]
         per_k = {int(k): measure(correct[:, ks == k]) for k in np.unique(ks)}
         return Curve(name, "ours", measure(correct), per_k, seeds, float(np.mean(relations)) if relations else None)
 
+    def _tested_on(self, arm: str) -> str:
+        return str(
+            json.loads(read_text(self.folder_of(ranked(self.record.select("seed", arm))[0]) / "run.json"))[
+                "test_checksum"
+            ]
+        )
+
     def _compare(self) -> list[Comparison]:
         base = next((curve for curve in self.ours if curve.name == BASE), None)
         differences = {}
         for curve in self.ours:
-            shared = [seed for seed in curve.seeds if base and seed in base.seeds and curve.seeds[seed].rows == base.seeds[seed].rows]
-            if base and shared and curve is not base:
-                differences[curve.name] = statistics.estimate(np.stack([curve.seeds[s].correct - base.seeds[s].correct for s in shared]))
+            shared = [seed for seed in curve.seeds if base and seed in base.seeds]
+            if base and shared and curve is not base and self._tested_on(curve.name) == self._tested_on(BASE):
+                differences[curve.name] = statistics.estimate(
+                    np.stack([curve.seeds[s].correct - base.seeds[s].correct for s in shared])
+                )
         # An arm with no verdict yet still counts in the family of tests.
         corrected = statistics.holm([1.0 if d.p_value is None else d.p_value for d in differences.values()])
         comparisons = []
@@ -194,11 +245,19 @@ class Findings:
             else:
                 p = corrected[list(differences).index(curve.name)]
                 difference = difference._replace(p_value=p)
-                verdict = "not shown to differ from the base" if p >= LEVEL else f"{'better' if difference.mean > 0 else 'worse'} than the base"
+                verdict = (
+                    "not shown to differ from the base"
+                    if p >= LEVEL
+                    else f"{'better' if difference.mean > 0 else 'worse'} than the base"
+                )
             comparisons.append(Comparison(curve, difference, verdict))
         return comparisons
 
 
 def _from_metrics(name: str, kind: str, metrics: dict[str, float]) -> Curve:
-    per_k = {int(match[1]): Estimate(value) for key, value in metrics.items() if (match := re.fullmatch(r"test/accuracy_k(\d+)", key))}
+    per_k = {
+        int(match[1]): Estimate(value)
+        for key, value in metrics.items()
+        if (match := re.fullmatch(r"test/accuracy_k(\d+)", key))
+    }
     return Curve(name, kind, Estimate(metrics["test/accuracy"]), per_k)

@@ -25,7 +25,9 @@ def audit(folder: Path) -> RuleAudit | None:
     marks = {rule: "" if not given else "given" if rule in given else "not given" for rule in top}
     rows = [[program.in_words(clauses[rule]), f"{learnt[rule]:.3f}", f"{first[rule]:.3f}", marks[rule]] for rule in top]
     if learnt == first or not given:
-        return RuleAudit(rows, "The rules were given, not learnt." if learnt == first else "The program has no given table.")
+        return RuleAudit(
+            rows, "The rules were given, not learnt." if learnt == first else "The program has no given table."
+        )
 
     def guesses(weights: dict[str, float]) -> dict[tuple[int, ...], str]:
         """The heaviest conclusion of each pair of relations."""
@@ -34,16 +36,20 @@ def audit(folder: Path) -> RuleAudit | None:
     before, after = guesses(first), guesses(learnt)
     pairs = {clauses[rule].slots[:2] for rule in given} & set(before)
     wrong = [pair for pair in pairs if before[pair] not in given]
-    summary = f"{len(given.intersection(top))} of the top {len(top)} learnt rules are among the {len(given)} given ones."
+    summary = (
+        f"{len(given.intersection(top))} of the top {len(top)} learnt rules are among the {len(given)} given ones."
+    )
     if pairs:
         spoilt = sum(before[pair] in given and after[pair] not in given for pair in pairs)
         summary += (
-            f" The first guess was wrong for {len(wrong)} of the {len(pairs)} pairs of relations in that table; training "
-            f"corrected {sum(after[pair] in given for pair in wrong)} of those, and spoilt {spoilt} that were right."
+            f" The first guess was wrong for {len(wrong)} of the {len(pairs)} pairs of relations in that table; "
+            f"training corrected {sum(after[pair] in given for pair in wrong)} of those, and spoilt {spoilt} others."
         )
     return RuleAudit(rows, summary)
 
 
 def _weights(path: Path) -> dict[str, float]:
     rows = (row for _, row in csv_rows(read_text(path), path, ("r1", "r2", "r3", "weight")))
-    return {row.get("rule") or f"composite({row['r1']}, {row['r2']}, {row['r3']})": float(row["weight"]) for row in rows}
+    return {
+        row.get("rule") or f"composite({row['r1']}, {row['r2']}, {row['r3']})": float(row["weight"]) for row in rows
+    }

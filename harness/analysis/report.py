@@ -23,7 +23,9 @@ def write_report(record: Record) -> Path:
     trained = findings.folder_of(featured) if featured else None
     rules = learnt_rules.audit(trained) if trained else None
 
-    shown = _tables(findings) | ({"rules": (["rule", "weight", "first weight", "table"], rules.rows)} if rules and rules.rows else {})
+    shown = _tables(findings) | (
+        {"rules": (["rule", "weight", "first weight", "table"], rules.rows)} if rules and rules.rows else {}
+    )
     for name, (header, rows) in shown.items():
         for suffix, text in tables.formats(header, rows).items():
             write_atomically(record.folder / "report" / f"{name}.{suffix}", text)
@@ -37,7 +39,9 @@ def write_report(record: Record) -> Path:
     if findings.kind == "ablation":
         _write_arms(findings)
 
-    failures = json.loads((trained / "failures.json").read_bytes()) if trained and (trained / "failures.json").exists() else []
+    failures = (
+        json.loads((trained / "failures.json").read_bytes()) if trained and (trained / "failures.json").exists() else []
+    )
     template = (Path(__file__).parent / "report.html.jinja").read_text(encoding="utf-8")
     page = jinja2.Environment(autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined).from_string(template)
     path = record.folder / "report.html"
@@ -73,7 +77,12 @@ def _tables(findings: Findings) -> dict[str, Table]:
         leaders = ranked(findings.trials)
         others = sorted((job for job in findings.trials if job.state != "complete"), key=lambda job: -(job.score or 0))
         rows = [
-            [str(job.number), job.state, percent(job.score), *(spell({"": job.params.get(key, "")})[1:] for key in findings.space)]
+            [
+                str(job.number),
+                job.state,
+                percent(job.score),
+                *(spell({"": job.params.get(key, "")})[1:] for key in findings.space),
+            ]
             for job in (leaders + others)[:SHOWN_TRIALS]
         ]
         shown["leaders"] = (["trial", "state", "validation, %", *findings.space], rows)
@@ -109,7 +118,10 @@ def _about(findings: Findings) -> dict[str, str]:
     jobs = [job for job in record.jobs.values() if job.kind != "reference" and job.reports]
     signature = record.facts["arms"][BASE]["signature"]
     # As the workers saw them, which a resumed study may have seen change.
-    seen = {key: sorted({job.about.get(key, value) for job in jobs} or {value}) for key, value in study["environment"].items()}
+    seen = {
+        key: sorted({job.about.get(key, value) for job in jobs} or {value})
+        for key, value in study["environment"].items()
+    }
     return {
         "run with": study["command"],
         "rebuild this report": f"python -m harness.report {shlex.quote(str(record.folder))}",

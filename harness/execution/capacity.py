@@ -20,7 +20,11 @@ Capacity = list[Share]  # one for each node
 
 def this_machine() -> Share:
     cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    listing = subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True).stdout if shutil.which("nvidia-smi") else ""
+    listing = (
+        subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True).stdout
+        if shutil.which("nvidia-smi")
+        else ""
+    )
     gpus = sum(line.startswith("GPU ") for line in listing.splitlines())
     if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
         gpus = min(gpus, len([device for device in visible.split(",") if device not in ("", "-1", "NoDevFiles")]))
@@ -42,10 +46,14 @@ def share_of(resources: Resources, train: Train, capacity: Capacity) -> Share:
     if train.device != "auto" and (train.device == "cuda") != bool(share.gpus):
         raise UserError(f"train.device is {train.device}, but resources.gpus is {share.gpus:g}. Remove one.")
     if share.gpus and not has_gpu(capacity):
-        raise UserError(f"resources.gpus is {share.gpus:g}, but there is no GPU. Set it to 0, or add a without_gpu part.")
+        raise UserError(
+            f"resources.gpus is {share.gpus:g}, but there is no GPU. Set it to 0, or add a without_gpu part."
+        )
     if not slots(share, capacity):
         most = max(node.cpus for node in capacity if node.gpus >= share.gpus)
-        raise UserError(f"resources.cpus (or train.threads) is {share.cpus}, but no fitting node has over {most}. Lower it.")
+        raise UserError(
+            f"resources.cpus (or train.threads) is {share.cpus}, but no fitting node has over {most}. Lower it."
+        )
     return share
 
 

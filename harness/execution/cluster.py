@@ -64,7 +64,7 @@ def connect(address: str | None) -> Iterator[Capacity]:
 def capacity() -> Capacity:
     import ray
 
-    resources = [node["Resources"] for node in ray.nodes() if node["Alive"]]  # type: ignore[no-untyped-call]
+    resources = [node["Resources"] for node in ray.nodes() if node["Alive"]]
     return [Share(int(node.get("CPU", 0)), node.get("GPU", 0)) for node in resources]
 
 
@@ -74,17 +74,21 @@ def check_nodes(paths: Sequence[str], modules: Sequence[str]) -> None:
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
     source = environment()["code"].partition(",")[0]
-    for node in ray.nodes():  # type: ignore[no-untyped-call]
+    for node in ray.nodes():
         if node["Alive"] and node["Resources"].get("CPU"):
             here = NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
             try:
-                missing = ray.get(ray.remote(_missing).options(num_cpus=0, scheduling_strategy=here).remote(paths, modules, source))
+                missing = ray.get(
+                    ray.remote(_missing).options(num_cpus=0, scheduling_strategy=here).remote(paths, modules, source)
+                )
             except ray.exceptions.RayTaskError as error:
                 missing = [f"a working dsrlm ({str(error).strip().splitlines()[-1]})"]
             except ray.exceptions.RayError:  # the node has just died, and will get no trial
                 continue
             if missing:
-                raise UserError(f"the node {node['NodeManagerAddress']} lacks {', '.join(missing)}. Put that on every node.")
+                raise UserError(
+                    f"the node {node['NodeManagerAddress']} lacks {', '.join(missing)}. Put that on every node."
+                )
 
 
 def _missing(paths: Sequence[str], modules: Sequence[str], source: str) -> list[str]:
@@ -102,7 +106,9 @@ def _join(address: str) -> None:
             socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
         ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
     except (OSError, ValueError) as error:
-        raise UserError(f"--address: cannot join Ray at {address} ({error}). Give HOST:PORT or auto, on a node of the cluster.") from None
+        raise UserError(
+            f"--address: cannot join Ray at {address} ({error}). Give HOST:PORT or auto, on a node of the cluster."
+        ) from None
 
 
 def _start(scratch: str) -> None:
@@ -112,5 +118,10 @@ def _start(scratch: str) -> None:
     # The API server asks the cloud metadata addresses where it runs, whatever the settings. Nothing here needs it.
     with mock.patch("ray._private.node.Node.start_api_server"):
         ray.init(
-            "local", num_cpus=cpus, num_gpus=int(gpus), _temp_dir=scratch, logging_level=logging.ERROR, log_to_driver=False
+            "local",
+            num_cpus=cpus,
+            num_gpus=int(gpus),
+            _temp_dir=scratch,
+            logging_level=logging.ERROR,
+            log_to_driver=False,
         )

@@ -48,7 +48,9 @@ def run_training(assignment: Assignment) -> Iterator[Outcome]:
     trainer = Trainer(validate(assignment.settings), assignment.dataset)
     gpus = os.environ.get("CUDA_VISIBLE_DEVICES", "")
     if gpus and trainer.config.train.device == "cpu" and Path("/dev/nvidiactl").exists():
-        raise UserError("the trial was given a GPU that torch cannot use. Install a CUDA build of torch, or ask for 0 GPUs.")
+        raise UserError(
+            "the trial was given a GPU that torch cannot use. Install a CUDA build of torch, or ask for 0 GPUs."
+        )
     if assignment.checkpoint:
         trainer.restore(assignment.checkpoint)
     settings = effective(trainer.config)
@@ -70,5 +72,7 @@ def test_winner(trained: Path, dataset: Dataset, test_set: TestSet) -> dict[str,
     """All the files of a trial's folder, with those that the test adds."""
     from dsrlm.training import folder
 
-    files = {file.name: file.read_bytes() for file in trained.iterdir() if not file.name.startswith(("checkpoint", "."))}
+    files = {
+        file.name: file.read_bytes() for file in trained.iterdir() if not file.name.startswith(("checkpoint", "."))
+    }
     return files | folder.test(folder.load_model(trained, dataset), test_set, files)

@@ -1,4 +1,4 @@
-"""The Tune trainable. Its process is reused from job to job, with the data and pretrained weights that it has loaded."""
+"""The Tune trainable. Its process is reused from job to job, with its data and pretrained weights."""
 
 import os
 import traceback

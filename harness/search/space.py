@@ -69,8 +69,15 @@ def parse_space(written: dict[str, Any], folder: Path) -> Space:
             raise UserError(f"space: {key}: {error}") from None
     for key, dimension in space.items():
         for other, values in dimension.when:
-            if other not in space or space[other].when or not values or not all(v in space[other].choices for v in values):
-                raise UserError(f"space: {key}: when must name an unconditional key of the space, and some of its choices")
+            if (
+                other not in space
+                or space[other].when
+                or not values
+                or not all(v in space[other].choices for v in values)
+            ):
+                raise UserError(
+                    f"space: {key}: when must name an unconditional key of the space, and some of its choices"
+                )
     return dict(sorted(space.items(), key=lambda item: bool(item[1].when)))
 
 
@@ -112,14 +119,21 @@ def corners(space: Space) -> list[Settings]:
     if math.prod(map(len, options)) <= MAX_CHECKED_CORNERS:
         return list(_points(space, itertools.product(*options)))
     rng = random.Random(0)
-    columns = [list(itertools.islice(itertools.cycle(values), max(MAX_CHECKED_CORNERS, *map(len, options)))) for values in options]
+    columns = [
+        list(itertools.islice(itertools.cycle(values), max(MAX_CHECKED_CORNERS, *map(len, options))))
+        for values in options
+    ]
     return list(_points(space, zip(*(rng.sample(column, len(column)) for column in columns), strict=True)))
 
 
 def all_points(space: Space) -> list[Settings] | None:
     """Every point of a small discrete space."""
     options = [dimension.values or () for dimension in space.values()]
-    return list(_points(space, itertools.product(*options))) if 0 < math.prod(map(len, options)) <= MAX_LISTED_POINTS else None
+    return (
+        list(_points(space, itertools.product(*options)))
+        if 0 < math.prod(map(len, options)) <= MAX_LISTED_POINTS
+        else None
+    )
 
 
 def _points(space: Space, rows: Iterator[tuple[Any, ...]]) -> Iterator[Settings]:

@@ -69,7 +69,11 @@ class Mirror:
         for logger in ("mlflow", "alembic", "urllib3"):
             logging.getLogger(logger).setLevel(logging.ERROR)
         study = self.record.facts["study"]
-        database = Path(urllib.parse.unquote(self.uri.removeprefix("sqlite:///"))).resolve() if self.uri.startswith("sqlite:///") else None
+        database = (
+            Path(urllib.parse.unquote(self.uri.removeprefix("sqlite:///"))).resolve()
+            if self.uri.startswith("sqlite:///")
+            else None
+        )
         # Two processes that create one SQLite store at once crash in its migrations.
         with filelock.FileLock(database.with_name(f".{database.name}.lock")) if database else threading.Lock():
             self._client = client = mlflow.MlflowClient(self.uri)
@@ -82,7 +86,9 @@ class Mirror:
 
         self._ids, self._revisions, self._sent, page = {}, {}, {}, None
         while True:
-            runs = client.search_runs([experiment], f"tags.study = '{study['id']}'", ViewType.ACTIVE_ONLY, page_token=page)
+            runs = client.search_runs(
+                [experiment], f"tags.study = '{study['id']}'", ViewType.ACTIVE_ONLY, page_token=page
+            )
             for run in runs:
                 key, revision = run.data.tags["key"], run.data.tags.get("revision", "")
                 self._ids[key] = run.info.run_id
@@ -100,7 +106,9 @@ class Mirror:
         if run.key not in self._ids:
             identity = {"study": self.record.facts["study"]["id"], "key": run.key}
             parent = {"mlflow.parentRunId": self._ids[run.parent]} if run.parent else {}
-            self._ids[run.key] = client.create_run(self._experiment or "", started, identity | parent, run.name).info.run_id
+            self._ids[run.key] = client.create_run(
+                self._experiment or "", started, identity | parent, run.name
+            ).info.run_id
         elif run.status == "RUNNING" and not self._revisions.get(run.key, "").startswith("RUNNING"):
             client.update_run(self._ids[run.key], "RUNNING")
         run_id = self._ids[run.key]
@@ -122,8 +130,8 @@ class Mirror:
         while len(metrics) > BATCH_METRICS:
             client.log_batch(run_id, metrics[:BATCH_METRICS])
             del metrics[:BATCH_METRICS]
-        params = [Param(name, str(value)) for name, value in run.params.items()]  # type: ignore[no-untyped-call]
-        run_tags = [RunTag(*tag) for tag in (tags | {"revision": run.revision}).items()]  # type: ignore[no-untyped-call]
+        params = [Param(name, str(value)) for name, value in run.params.items()]
+        run_tags = [RunTag(*tag) for tag in (tags | {"revision": run.revision}).items()]
         client.log_batch(run_id, metrics, params, run_tags)
         if run.status == "RUNNING":
             self._sent[run.key] = {(name, step) for name, _, step in run.metrics}

@@ -3,12 +3,13 @@
 import re
 import statistics
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from harness.record import Job, Record, ranked
 
 STATUS = {"running": "RUNNING", "complete": "FINISHED", "pruned": "KILLED", "diverged": "FAILED", "failed": "FAILED"}
+ATTACHED = ("report.html", "best.yaml", "trials.csv", "arms.csv")
 ROOT = "root"
 Point = tuple[str, float, int]  # a metric's name, value and step
 
@@ -31,59 +32,72 @@ class Run:
 
 def wanted_runs(record: Record, live: bool, mirrored: Mapping[str, str]) -> Iterator[Run]:
     """Parents come before their children. A job whose revision is already `mirrored` is left out."""
-    facts, study = dict(record.facts), record.facts["study"]
-    jobs = list(record.jobs.values())
-    unfinished = live or any(job.state == "running" for job in jobs) or not facts.get("concluded")
-    status = "RUNNING" if live else "KILLED" if unfinished else "FINISHED"
-    started = study["started"]
-    ended = max([started, *(job.updated for job in jobs)])
-    winner = record.jobs.get(facts.get("winner", ""))
-    summary = _final(winner) if winner else _mean(record.select("seed")) if study["kind"] == "final" else {}
-    yield Run(
-        ROOT, study["name"], None, status, status if live else f"{status} {ended} {facts.get('concluded')}", started, ended,
-        tags={"kind": study["kind"], "without_gpu": study["without_gpu"], "folder": record.folder.resolve()}
-        | ({"winner": winner.number} if winner else {}) | study["environment"],
-        metrics=() if unfinished else _points(summary, len(jobs)),
-        files=() if unfinished else [path for name in ("report.html", "best.yaml", "trials.csv", "arms.csv") if (path := record.folder / name).exists()],
-    )  # fmt: skip
-
+    study, jobs = record.facts["study"], list(record.jobs.values())
+    root = _root(record, jobs, live)
+    yield root
+    child = Run("", "", ROOT, "FINISHED", "FINISHED", root.started, root.started)
     for name, metrics, note in study["published"]:
         tags = {"kind": "published", "published": True, "mlflow.note.content": note}
-        yield Run(f"published/{name}", f"{name} (published)", ROOT, "FINISHED", "FINISHED", started, started, tags, metrics=_points(metrics))
-
-    for arm in facts["arms"] if study["kind"] == "ablation" else ():
+        yield replace(child, key=f"published/{name}", name=f"{name} (published)", tags=tags, metrics=_points(metrics))
+    for arm in record.facts["arms"] if study["kind"] == "ablation" else ():
         seeds = ranked(record.select("seed", arm))
-        yield Run(
-            f"arm/{arm}", arm, ROOT, status, f"{status} {len(seeds)}", started, ended,
+        yield replace(
+            root,
+            key=f"arm/{arm}",
+            name=arm,
+            parent=ROOT,
             tags={"kind": "arm", "seeds": len(seeds)},
-            metrics=() if live else _points(_mean(seeds), len(seeds)),
-        )  # fmt: skip
-
+            metrics=() if live else _points(_mean(seeds)),
+            files=(),
+        )
     for job in jobs:
         state = "interrupted" if job.state == "running" and not live else job.state
         status = STATUS.get(state, "KILLED")
         revision = f"{status} {state} {job.updated}"
         if mirrored.get(job.key) == revision:
             continue
-        parent = f"arm/{job.arm}" if study["kind"] == "ablation" and job.kind != "reference" else ROOT
-        name = job.arm if job.kind == "reference" else f"{job.kind}-{job.number}"
-        history = [(metric, value, report.step) for report in job.reports for metric, value in report.metrics.items()]
-        if job.state in ("complete", "pruned") and job.best:
-            last = job.reports[-1]
-            history += [point for point in _points(_final(job), last.step) if point[0] not in last.metrics]
-            history += [("score", job.best.score, last.step), ("cpu_seconds", last.cpu_seconds, last.step)]
+        reference = job.kind == "reference"
+        in_arm = study["kind"] == "ablation" and not reference
+        # Params cannot be changed, so they wait until the worker has resolved each `auto`.
+        known = job.reports or job.state != "running"
         yield Run(
-            job.key, name if parent == ROOT else f"{job.arm} {name}", parent, status, revision, job.started, job.updated,
-            tags={"kind": "baseline" if job.kind == "reference" else job.kind, "state": state, "arm": job.arm}
-            | {"without_gpu": study["without_gpu"], **job.about},
-            # Params cannot be changed, so they wait until the worker has resolved each `auto`.
-            params={key: value for key, value in job.settings.items() if job.reports or (job.state != "running" and value != "auto")},
-            metrics=history, job=job,
-        )  # fmt: skip
+            key=job.key,
+            name=job.arm if reference else f"{job.arm} " * in_arm + f"{job.kind}-{job.number}",
+            parent=f"arm/{job.arm}" if in_arm else ROOT,
+            status=status,
+            revision=revision,
+            started=job.started,
+            ended=job.updated,
+            tags={"kind": job.kind, "state": state, "arm": job.arm, "without_gpu": study["without_gpu"], **job.about},
+            params={key: value for key, value in job.settings.items() if known and value != "auto"},
+            metrics=_history(job),
+            job=job,
+        )
 
 
-def _final(job: Job) -> dict[str, float]:
-    return {**(job.best.metrics if job.best else {}), **job.metrics}
+def _root(record: Record, jobs: Sequence[Job], live: bool) -> Run:
+    study, concluded = record.facts["study"], record.facts.get("concluded")
+    status = "RUNNING" if live else "FINISHED" if concluded else "KILLED"
+    ended = max([study["started"], *(job.updated for job in jobs)])
+    tags = {"kind": study["kind"], "without_gpu": study["without_gpu"], "folder": record.folder, **study["environment"]}
+    revision = status if live else f"{status} {ended} {concluded}"
+    run = Run(ROOT, study["name"], None, status, revision, study["started"], ended, tags)
+    if status != "FINISHED":
+        return run
+    summary = _mean(record.select("seed")) if study["kind"] == "final" else {}
+    if winner := record.jobs.get(record.facts.get("winner", "")):
+        summary, tags = winner.metrics, {**tags, "winner": winner.number}
+    files = [record.folder / name for name in ATTACHED if (record.folder / name).exists()]
+    return replace(run, tags=tags, metrics=_points(summary), files=files)
+
+
+def _history(job: Job) -> list[Point]:
+    points = [(name, value, report.step) for report in job.reports for name, value in report.metrics.items()]
+    if job.state in ("complete", "pruned") and job.best:
+        last = job.reports[-1]
+        summary = {**job.best.metrics, **job.metrics, "score": job.best.score, "cpu_seconds": last.cpu_seconds}
+        points += [point for point in _points(summary, last.step) if point[0] not in last.metrics]
+    return points
 
 
 def _mean(jobs: Sequence[Job]) -> dict[str, float]:

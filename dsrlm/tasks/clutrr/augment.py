@@ -34,10 +34,14 @@ def rename(batch: Sequence[Example], names: Names, rng: random.Random) -> list[E
         for gender in GENDERS:
             needed = example.genders.count(gender)
             if needed > len(names[gender]):
-                raise UserError(f"story {example.id} has more people than the {len(names[gender])} {gender} names at hand")
+                raise UserError(
+                    f"story {example.id} has more people than the {len(names[gender])} {gender} names at hand"
+                )
             if needed > len(unused[gender]):
                 unused[gender] = rng.sample(names[gender], len(names[gender]))
-        fresh = {name: unused[gender].pop() for name, gender in zip(example.story.entities, example.genders, strict=True)}
+        fresh = {
+            name: unused[gender].pop() for name, gender in zip(example.story.entities, example.genders, strict=True)
+        }
         renamed.append(example._replace(story=example.story.rewritten(fresh)))
     return renamed
 

@@ -42,7 +42,10 @@ def _example(row: dict[str, str]) -> Example:
         raise UserError(f"query is {row['query']!r}, not a pair like ('Ann', 'Bob')")
 
     # Edges number people in the order of this column.
-    people = [(name.strip(), gender.strip().lower()) for name, _, gender in (p.partition(":") for p in row["genders"].split(","))]
+    people = [
+        (name.strip(), gender.strip().lower())
+        for name, _, gender in (p.partition(":") for p in row["genders"].split(","))
+    ]
     genders = dict(people)
     for name in story.entities:
         if genders.get(name) not in GENDERS:

@@ -30,9 +30,13 @@ def csv_files(location: str, split: str) -> dict[str, str]:
     path = download(location) if location in CHECKSUMS else Path(location)
     if path.is_dir():
         sizes = {str(file.relative_to(path)): file.stat().st_size for file in path.glob("**/*") if file.is_file()}
-        return {f"{path / name}": decode((path / name).read_bytes(), path / name) for name in _select(path, sizes, split)}
+        return {
+            f"{path / name}": decode((path / name).read_bytes(), path / name) for name in _select(path, sizes, split)
+        }
     if not path.exists():
-        raise UserError(f"data.path: there is no {path}. Give a zip, a folder, generated, or one of: {', '.join(CHECKSUMS)}.")
+        raise UserError(
+            f"data.path: there is no {path}. Give a zip, a folder, generated, or one of: {', '.join(CHECKSUMS)}."
+        )
     try:
         with zipfile.ZipFile(path) as archive:
             names = _select(path, {info.filename: info.file_size for info in archive.infolist()}, split)

@@ -40,7 +40,9 @@ class Clutrr(Task):
         if data.path != "generated":
             return TestSet(read_split(data.path, "test"))
         rng = random.Random(f"{data.seed}/test")
-        return TestSet([row for k in validation.CHAIN_LENGTHS for row in generate(k, data.eval_rows, VALIDATION_NAMES, rng)])
+        return TestSet(
+            [row for k in validation.CHAIN_LENGTHS for row in generate(k, data.eval_rows, VALIDATION_NAMES, rng)]
+        )
 
     def unused(self, data: Data) -> dict[str, str]:
         unused = {"data.task is clutrr": "data.train_depth data.pool data.wording data.clean"}

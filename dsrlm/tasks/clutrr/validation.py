@@ -63,7 +63,9 @@ def long_chains(held: Sequence[Example], train: Sequence[Example], per_k: int, r
         attempts = (_try_chain(k, held, compositions, rng) for _ in range(ATTEMPTS * per_k))
         joined = list(itertools.islice(filter(None, attempts), SURPLUS * per_k))
         if not joined:
-            raise UserError(f"too few training rows to join validation stories of k = {k}. Use data.validation: random.")
+            raise UserError(
+                f"too few training rows to join validation stories of k = {k}. Use data.validation: random."
+            )
         # Joining drifts toward grandparents and grandchildren, so take each label in turn.
         turns = {row.label: itertools.count() for row in joined}
         chains += sorted(joined, key=lambda row: next(turns[row.label]))[:per_k]
@@ -74,7 +76,9 @@ def _partition(rows: Sequence[Example], held: set[int]) -> tuple[list[Example], 
     return [row for number, row in enumerate(rows) if number not in held], [rows[number] for number in sorted(held)]
 
 
-def _try_chain(k: int, held: Sequence[Example], compositions: dict[tuple[str, str], str], rng: random.Random) -> Example | None:
+def _try_chain(
+    k: int, held: Sequence[Example], compositions: dict[tuple[str, str], str], rng: random.Random
+) -> Example | None:
     if not held:
         return None
     chain = rng.choice(held)
@@ -97,7 +101,9 @@ def _join(first: Example, second: Example, label: str) -> Example:
     number = {entity: len(first.genders) + place for place, entity in enumerate(newcomers)}
     number[second.query[0]] = first.query[1]
     offset = len(first.story.text) + 1
-    mentions = tuple(Mention(number[entity], start + offset, end + offset) for entity, start, end in second.story.mentions)
+    mentions = tuple(
+        Mention(number[entity], start + offset, end + offset) for entity, start, end in second.story.mentions
+    )
     genders = first.genders + tuple(second.genders[entity] for entity in newcomers)
     # The two may use one name for different people; numbers stand in until all are renamed.
     placeholders = tuple(map(str, range(len(genders))))

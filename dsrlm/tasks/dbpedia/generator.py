@@ -68,7 +68,9 @@ class Generator:
         for number in range(count):
             attempts = (self._attempt(depth, label=number % 2 == 0, denied=number % 4 >= 2) for _ in range(ATTEMPTS))
             if (row := next(filter(None, attempts), None)) is None:
-                raise UserError(f"data.pool: its rules give no chain of depth {depth} with a probability over {LEAST_PROBABILITY}")
+                raise UserError(
+                    f"data.pool: its rules give no chain of depth {depth} with a probability over {LEAST_PROBABILITY}"
+                )
             yield {"id": f"{self.split}-{depth}-{number}", **row}
 
     def _attempt(self, depth: int, label: bool, denied: bool) -> dict[str, Any] | None:

@@ -71,7 +71,9 @@ def _files(folder: Path, split: str, depths: range) -> list[Path]:
     found = [file for pattern in ("*/*", "*/*/*") for file in folder.glob(pattern)]
     files = sorted(file for file in found if f"{file.parent.name}/{file.name}".lower() in names)
     if not files:
-        raise UserError(f"data.path: {folder} holds no Depth_0/{split}.jsonl. Give RuleBERT's chain_rules folder, or generated.")
+        raise UserError(
+            f"data.path: {folder} holds no Depth_0/{split}.jsonl. Give RuleBERT's chain_rules folder, or generated."
+        )
     return files
 
 
@@ -101,7 +103,9 @@ def to_example(row: Row, program: Program) -> Example:
     [(relation, subject, obj)] = hypothesis
     # The hypothesis may name someone of whom the text says nothing.
     story = story._replace(entities=tuple(dict.fromkeys((*story.entities, subject, obj))))
-    rules = {program.spell(Clause(parse_rule(program, text))): p for text, p in zip(row.rule, row.rule_support, strict=True)}
+    rules = {
+        program.spell(Clause(parse_rule(program, text))): p for text, p in zip(row.rule, row.rule_support, strict=True)
+    }
     return Example(
         id=row.id,
         k=row.depth,

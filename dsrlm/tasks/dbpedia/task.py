@@ -26,7 +26,7 @@ class Dbpedia(Task):
         "model.direct_fact": True,
         "augment.attach": 1,
         "rules.source": "given",
-        "reasoner.provenance": "topk",
+        "reasoner.provenance": "max",
         "reasoner.eval_provenance": "topk",
         "loss.anchor": 0.0,
     }

@@ -1,0 +1,96 @@
+"""How many training steps each sampler and pruner needs to reach the best score of 60 unpruned random trials.
+
+The trials are real trainings in the graph task's shipped space, on a share of its data, one at a time.
+"""
+
+import argparse
+import itertools
+import math
+import statistics
+from collections.abc import Iterator
+from pathlib import Path
+
+from dsrlm.errors import run_command
+from dsrlm.settings import Settings, add_set_option, parse_assignments
+from dsrlm.training.progress import Report
+from dsrlm.training.trainer import Trainer
+from harness import data
+from harness.execution.capacity import this_machine
+from harness.plan import Arm, plan_sweep, planner
+from harness.record import Job
+from harness.search.pruning import PRUNERS, should_prune
+from harness.search.sampling import next_point
+from harness.spec import Search, SweepSpec
+
+RANDOM_TRIALS = 60
+GIVE_UP_AT = 0.5  # of the random search's steps
+SMALL = {"data.fraction": 0.1, "data.eval_rows": 25}
+
+
+class Curves:
+    """Trains a point only as far as someone asks, and never twice."""
+
+    def __init__(self, arm: Arm) -> None:
+        self.arm = arm
+        self.trainers: dict[str, Trainer] = {}
+
+    def reports(self, point: Settings) -> Iterator[list[Report]]:
+        if str(point) not in self.trainers:
+            config = self.arm.config(point)
+            self.trainers[str(point)] = Trainer(config, data.dataset(config.data))
+        trainer = self.trainers[str(point)]
+        for count in range(1, len(trainer.stops) + 1):
+            if len(trainer.reports) < count:
+                trainer.advance()
+            yield trainer.reports[:count]
+
+
+def run_search(curves: Curves, search: Search) -> Iterator[tuple[int, float]]:
+    """After each trial, the steps spent and the best complete score. No starting point helps it."""
+    trials: list[Job] = []
+    while point := next_point(curves.arm.space, (), trials, search):
+        state = "complete"
+        for reports in curves.reports(point):
+            if should_prune(reports, trials, search.pruner):
+                state = "pruned"
+                break
+        trials.append(Job(arm="", kind="trial", number=len(trials), params=point).changed(state=state, reports=reports))
+        yield (
+            sum(job.reports[-1].step for job in trials),
+            max(job.score or 0 for job in trials if job.state == "complete"),
+        )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.search", description=__doc__)
+    parser.add_argument("--seeds", type=int, default=5)
+    add_set_option(parser)
+    arguments = parser.parse_args()
+    plan = planner(SweepSpec, Path("clutrr_graph"), {}, plan_sweep, SMALL | parse_assignments(arguments.set))(
+        [this_machine()]
+    )
+
+    shares: dict[str, list[float]] = {}
+    for seed in range(arguments.seeds):
+        curves = Curves(plan.arms[0])
+        *_, (budget, target) = itertools.islice(
+            run_search(curves, Search(seed=seed, sampler="random", pruner="none")), RANDOM_TRIALS
+        )
+        for sampler, pruner in itertools.product(("tpe", "random"), PRUNERS):
+            progress = run_search(curves, Search.model_validate({"seed": seed, "sampler": sampler, "pruner": pruner}))
+            steps, best = next(
+                (steps, best) for steps, best in progress if best >= target or steps > GIVE_UP_AT * budget
+            )
+            shares.setdefault(f"{sampler}, {pruner}", []).append(steps / budget if best >= target else math.inf)
+        print(
+            f"seed {seed}: {RANDOM_TRIALS} random trials reach {target:.4f} in {budget} steps",
+            {k: round(v[-1], 3) for k, v in shares.items()},
+            flush=True,
+        )
+    print(f"share of those steps needed (inf: over {GIVE_UP_AT})")
+    for name, values in shares.items():
+        print(f"{name:<16} median {statistics.median(values):.2f}  by seed", *(f"{value:.2f}" for value in values))
+
+
+if __name__ == "__main__":
+    run_command(main)

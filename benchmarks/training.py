@@ -1,0 +1,114 @@
+"""Stories a second of our training step, beside plain padded full fine-tuning, and the reasoner's share of a step."""
+
+import argparse
+import contextlib
+import time
+from collections.abc import Callable, Iterator
+from typing import Any, get_args
+from unittest import mock
+
+import torch
+
+from dsrlm.config import Provenance
+from dsrlm.dsr import DsrLm
+from dsrlm.errors import run_command
+from dsrlm.reasoner.engine import answer
+from dsrlm.settings import Settings, add_set_option, build, parse_assignments
+from dsrlm.training.evaluation import accuracies, predict_all
+from dsrlm.training.trainer import Trainer
+from harness import data
+
+OURS = {"train.threads": 1, "train.epochs": 0.3, "train.device": "cpu"}
+PLAIN = {"train.precision": "fp32", "model.dropout": 0.1, "model.freeze_embeddings": False}
+REASONED_BATCHES = 10
+
+
+def cpu_seconds(work: Callable[[], object]) -> float:
+    started = time.process_time()
+    work()
+    return time.process_time() - started
+
+
+def peak_flops(dtype: torch.dtype) -> float:
+    left, right = (torch.randn(1536, 1536, dtype=dtype) for _ in range(2))
+    return 2 * 1536**3 / min(cpu_seconds(lambda: torch.nn.functional.linear(left, right)) for _ in range(8))
+
+
+def new_trainer(settings: Settings) -> tuple[Trainer, Any]:
+    config = build(settings)
+    trainer = Trainer(config, data.dataset(config.data))
+    assert isinstance(trainer.model, DsrLm) and trainer.model.extractor
+    return trainer, trainer.model.extractor.encoder.backbone.network
+
+
+@contextlib.contextmanager
+def plain_loop(trainer: Trainer, network: Any) -> Iterator[None]:
+    """The libraries' defaults: one batch padded to its longest text, their attention kernel, and unfused Adam."""
+    network.set_attn_implementation("sdpa")
+    for group in (group for adam in trainer.optimisers.adams.values() for group in adam.param_groups):
+        group["fused"] = None
+    with mock.patch("dsrlm.extraction.encoders.similar_lengths", lambda lengths, *_: [list(range(len(lengths)))]):
+        yield
+
+
+def compare(name: str, settings: Settings) -> Trainer:
+    trainer, network = new_trainer(settings)
+    tokens: list[int] = []
+    hook = network.register_forward_pre_hook(
+        lambda _, __, inputs: tokens.append(int(inputs["attention_mask"].sum())), with_kwargs=True
+    )
+    with plain_loop(trainer, network) if name == "plain" else contextlib.nullcontext():
+        seconds = cpu_seconds(lambda: [trainer.train_step(step) for step in range(trainer.steps)])
+    hook.remove()
+    # Forward and backward through the layers' matrices, on real tokens only.
+    flops = (
+        6 * sum(tokens) * sum(m.weight.numel() for m in network.modules() if isinstance(m, torch.nn.Linear)) / seconds
+    )
+    peak = peak_flops(torch.bfloat16 if trainer.config.train.precision == "bf16" else torch.float32)
+    scores = accuracies("val", trainer.dataset.val, predict_all(trainer.model, trainer.dataset.val))
+    print(
+        f"{name:<6} {trainer.steps * trainer.config.train.batch_size / seconds:5.1f} stories a CPU second, "
+        f"{flops / 1e9:.0f} of {peak / 1e9:.0f} GFLOP/s in {trainer.config.train.precision} ({flops / peak:.0%}), "
+        f"val/accuracy {scores['val/accuracy']:.3f}, val/relation_accuracy {scores['val/relation_accuracy']:.3f}",
+        flush=True,
+    )
+    return trainer
+
+
+def reasoning_shares(trainer: Trainer) -> None:
+    """On the facts and rule weights of the trained model."""
+    model = trainer.model
+    assert isinstance(model, DsrLm)
+    model.train()
+    with mock.patch("dsrlm.dsr.answer", wraps=answer) as spy:
+        step = cpu_seconds(lambda: [trainer.train_step(trainer.steps - 1 - n) for n in range(REASONED_BATCHES)])
+    problems = [call.args[1] for call in spy.call_args_list]
+    for problem in problems:
+        vars(problem).update(
+            facts=problem.facts.detach().requires_grad_(), weights=problem.weights.detach().requires_grad_()
+        )
+
+    def reason(provenance: str) -> float:
+        return cpu_seconds(
+            lambda: [answer(model.program, problem, provenance).sum().backward() for problem in problems]
+        )
+
+    rest = step - reason(trainer.config.reasoner.provenance)
+    for provenance in get_args(Provenance):
+        seconds = min(reason(provenance) for _ in range(2))
+        print(
+            f"{provenance:<7} {1000 * seconds / REASONED_BATCHES:5.1f} ms, {seconds / (seconds + rest):.1%} of a step",
+            flush=True,
+        )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.training", description=__doc__)
+    add_set_option(parser)
+    settings = OURS | parse_assignments(parser.parse_args().set)
+    reasoning_shares(compare("ours", settings))
+    compare("plain", settings | PLAIN)
+
+
+if __name__ == "__main__":
+    run_command(main)
