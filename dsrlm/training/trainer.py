@@ -1,6 +1,5 @@
 """One training, advanced from one validation to the next."""
 
-import functools
 import json
 import math
 import random
@@ -21,7 +20,7 @@ from dsrlm.first_weights import initialise
 from dsrlm.hardware import prepare, resolve
 from dsrlm.model import Model
 from dsrlm.tasks import get_task
-from dsrlm.tasks.base import Dataset, Example
+from dsrlm.tasks.base import Dataset
 from dsrlm.training.evaluation import accuracies, predict_all
 from dsrlm.training.optimisers import Optimisers
 from dsrlm.training.progress import Report
@@ -52,7 +51,7 @@ class Trainer:
         self.optimisers = Optimisers(self.model, config.optim, self.steps)
         self.reports: list[Report] = []
         self.best_weights: dict[str, Tensor] = {}
-        self._order = functools.lru_cache(maxsize=1)(self._shuffle)
+        self._epoch, self._order = -1, list(dataset.train)
 
     @property
     def step(self) -> int:
@@ -93,7 +92,10 @@ class Trainer:
         torch.manual_seed(rng.getrandbits(32))
         epoch, place = divmod(step, self.steps_an_epoch)
         size = self.config.train.batch_size
-        batch = self._order(epoch)[place * size : (place + 1) * size]
+        if epoch != self._epoch:
+            rows, shuffler = self.dataset.train, random.Random(f"{self.config.train.seed}/epoch/{epoch}")
+            self._epoch, self._order = epoch, shuffler.sample(rows, len(rows))
+        batch = self._order[place * size : (place + 1) * size]
         if self.config.model.backbone != "none" and self.config.model.kind != "gat":
             batch = list(self.task.augment(batch, self.config.augment, rng))
 
@@ -135,7 +137,3 @@ class Trainer:
     def load_weights(self, weights: Iterable[tuple[str, Tensor]]) -> None:
         for name, tensor in weights:
             self.learnt[name].copy_(tensor)
-
-    def _shuffle(self, epoch: int) -> list[Example]:
-        rows = self.dataset.train
-        return random.Random(f"{self.config.train.seed}/epoch/{epoch}").sample(rows, len(rows))
