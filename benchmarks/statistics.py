@@ -26,7 +26,7 @@ def simulate(seeds: int, seed_spread: float, repeats: int, rows: int) -> tuple[f
         p_values = [statistics.estimate(arm - base).p_value or 0 for arm in arms]
         alarm = min(statistics.holm(p_values)) < statistics.LEVEL
         results.append(((low or 0) <= truth <= (high or 0), np.mean(np.array(p_values) >= statistics.LEVEL), alarm))
-    covered, covered_difference, false_alarms = np.mean(results, axis=0)
+    covered, covered_difference, false_alarms = np.array(results).mean(0)
     return covered, covered_difference, false_alarms
 
 

@@ -1,6 +1,7 @@
 """DSR-LM: the extractor feeds the reasoner, and both learn from final answers."""
 
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 import torch
@@ -8,7 +9,7 @@ from torch import Tensor
 
 from dsrlm.config import Config
 from dsrlm.extraction import losses
-from dsrlm.extraction.extractor import Extractor
+from dsrlm.extraction.extractor import Extraction, Extractor
 from dsrlm.model import NO_ANSWER, Model, Prediction, true_graph
 from dsrlm.reasoner.constraints import violation
 from dsrlm.reasoner.engine import Problem, answer
@@ -54,7 +55,7 @@ class DsrLm(Model):
             "loss.rule_constraints": ("rule_constraints", self.rules.expected_violations),
             "loss.anchor": ("anchor", lambda: losses.word_anchor(facts, batch, program)),
             "loss.sparsity": ("sparsity", lambda: facts.sum() / len(batch)),
-            "loss.distractor": ("distractor", lambda: losses.distractor(extraction)),
+            "loss.distractor": ("distractor", lambda: losses.distractor(cast(Extraction, extraction))),
             "loss.facts": ("facts", lambda: losses.true_relations(facts, self._truth(batch))),
         }
         return {terms[key][0]: (weight, terms[key][1]()) for key, weight in self.loss_weights.items()}

@@ -61,7 +61,7 @@ def carry_out(
         _check_unchanged(record, plan, signatures)
         _describe(record, plan, signatures)
         mirror = Mirror(record)
-        stack.callback(lambda: mirror.error and say(_outage(mirror)))
+        stack.callback(_report_outage, mirror)
         stack.enter_context(mirror)
         with ray_session, live_table(plan, record) as show:
             schedule = Schedule(plan, record, show)
@@ -163,5 +163,6 @@ def _needs(plan: Plan) -> tuple[list[str], list[str]]:
     return sorted(paths), ["scallopy"] * any(own.get("reasoner.engine") == "scallop" for own in settings)
 
 
-def _outage(mirror: Mirror) -> str:
-    return f"MLflow is not up to date ({str(mirror.error)[:200]}).\nRun the same command again to fill it in."
+def _report_outage(mirror: Mirror) -> None:
+    if mirror.error:
+        say(f"MLflow is not up to date ({str(mirror.error)[:200]}).\nRun the same command again to fill it in.")

@@ -47,9 +47,8 @@ class Encoded(NamedTuple):
         text, first, last = torch.tensor(spans, dtype=torch.long, device=self.states.device).reshape(-1, 3).T
         sums = nn.functional.pad(self.states.cumsum(1), (0, 0, 1, 0))
         rows, text = sums.flatten(0, 1), text * sums.shape[1]
-        return (rows.index_select(0, text + last) - rows.index_select(0, text + first)) / (last - first).clamp(min=1)[
-            :, None
-        ]
+        totals = rows.index_select(0, text + last) - rows.index_select(0, text + first)
+        return totals.div((last - first).clamp(min=1)[:, None])
 
 
 class Transformer(nn.Module):

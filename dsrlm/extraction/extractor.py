@@ -55,7 +55,8 @@ class Extractor(nn.Module):
         encoded = self.encoder([window.text for window in windows])
 
         names: list[tuple[int, int, int]] = []
-        between, pairs, rows = [], [], []
+        between: list[tuple[int, int, int]] = []
+        pairs, rows = [], []
         for number, window in enumerate(windows):
             offset = len(names)
             names += [encoded.tokens(number, place.start, place.end) for place in window.places]

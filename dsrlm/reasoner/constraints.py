@@ -15,8 +15,8 @@ def violation(program: Program, facts: Tensor) -> Tensor:
     for constraint in program.fact_constraints:
         variables = 1 + max(max(atom[1:]) for atom in constraint.body)
         violated = facts.new_ones(())
-        for relation, *pair in constraint.body:
-            violated = violated * _spread(by_relation[relation], *pair, variables=variables)
+        for relation, subject, obj in constraint.body:
+            violated = violated * _spread(by_relation[relation], subject, obj, variables)
         for a, b in constraint.unequal:
             violated = violated * _spread(different, a, b, variables)
         for pair_of_variables in sorted({atom[1:] for atom in constraint.alternatives}):

@@ -70,7 +70,7 @@ def _best_proof(proofs: Proofs, root: int, weights: np.ndarray, atoms: int, mode
     while stack:
         item = stack.pop()
         rule = proofs.origin[item, 0]
-        source, value = (item, proofs.value[item]) if rule < 0 else (atoms + rule, weights[rule])
+        source, value = (int(item), proofs.value[item]) if rule < 0 else (atoms + int(rule), weights[rule])
         if mode == MAX:
             slopes.append((source, p / value))
         elif value == p:

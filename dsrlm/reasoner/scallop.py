@@ -67,7 +67,7 @@ class _Scallop(torch.autograd.Function):
         inputs: dict[str, list[list[Any]]] = {"question": [[tuple(query)] for query in queries.tolist()]}
         inputs["context"] = [[] for _ in queries]
         disjunctions: list[dict[int, list[int]]] = [{} for _ in queries]
-        shapes = []
+        shapes: list[Any] = []
         default_dtype = torch.get_default_dtype()
         with torch.enable_grad():
             for p, (story, subject, obj, relation) in zip(ctx.leaves[0].unbind(), cells.tolist(), strict=True):

@@ -6,6 +6,7 @@ import math
 import warnings
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 
 import matplotlib
 import numpy as np
@@ -38,7 +39,7 @@ STYLE = {
 }
 
 
-def style() -> "matplotlib.rc_context":  # type: ignore[valid-type]
+def style() -> AbstractContextManager[None]:
     return matplotlib.rc_context(STYLE)  # type: ignore[arg-type]
 
 

@@ -110,7 +110,7 @@ def run(schedule: Schedule, training: Training) -> None:
             pass
 
     class Verdicts(FIFOScheduler):
-        def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
+        def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> Any:
             outcome, result["parcel"].outcome = result["parcel"].outcome, None
             with dispatcher.driver_side():
                 if dispatcher.receive(trial.trial_id, outcome):

@@ -174,20 +174,20 @@ def test_general_rules_and_negation_match_problog():
 
     rules = [
         "0.7 :: p(A, B) :- q(C, A), q(C, B), A != B",
-        "0.6 :: q(A, B) :- p(A, C), q(D, C), p(B, D)",
+        "0.6 :: s(A, B) :- p(A, C), q(D, C), p(B, D)",
         "0.9 :: p(A, B) :- p(B, A)",
     ]
-    program = parse_program("\n".join(["relation p, q, n", *rules, "n(A, B) :- not q(A, B)"]), "test")
+    program = parse_program("\n".join(["relation p, q, s, n", *rules, "n(A, B) :- not s(A, B)"]), "test")
     facts = {(2, 0, 1): 0.8, (2, 3, 1): 0.5, (1, 2, 0): 0.4, (3, 1, 1): 0.3, (3, 0, 1): 0.65, (1, 3, 0): 0.2}
     source = [f"{p}::{RELATIONS[r]}({a},{b})." for (a, b, r), p in facts.items()]
     for number, rule in enumerate(rules):
-        weight, clause = rule.replace("!=", "\\==").split(" :: ")
+        weight, clause = rule.replace("!=", "\\=").split(" :: ")
         source += [f"{weight}::on{number}.", f"{clause}, on{number}."]
-    source += ["n :- \\+q(0,1).", "query(p(0,1)). query(q(0,1)). query(n)."]
+    source += ["n :- \\+s(0,1).", "query(p(0,1)). query(s(0,1)). query(n)."]
     expected = {str(q): p for q, p in get_evaluatable().create_from(PrologString("\n".join(source))).evaluate().items()}
-    assert 0 < expected["q(0,1)"] < 1
+    assert 0 < expected["s(0,1)"] < 1
     got = answer(program, problem_of(program, facts, size=4), "topk", k=1000)[0]
-    np.testing.assert_allclose(got, [expected["p(0,1)"], expected["q(0,1)"], expected["n"]])
+    np.testing.assert_allclose(got, [expected["p(0,1)"], 0, expected["s(0,1)"], expected["n"]])
 
 
 def test_the_probability_of_a_violation():
