@@ -121,6 +121,8 @@ class Loss(Section):
     """The probability that the extracted facts violate a constraint."""
     rule_constraints: Weight = 0.01
     """The expected number of rules that violate a constraint."""
+    rule_sparsity: Weight = 0.0
+    """The total weight of the learnt rules."""
     anchor: Weight = 1.0
     """A sentence with two names and one relation's word states that relation."""
     sparsity: Weight = 0.05

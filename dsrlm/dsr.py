@@ -53,6 +53,7 @@ class DsrLm(Model):
             "loss.w1": ("answer", answer_loss),
             "loss.w2": ("fact_constraints", lambda: violation(program, facts).mean()),
             "loss.rule_constraints": ("rule_constraints", self.rules.expected_violations),
+            "loss.rule_sparsity": ("rule_sparsity", lambda: self.rules.values[self.rules.sampled].sum()),
             "loss.anchor": ("anchor", lambda: losses.word_anchor(facts, batch, program)),
             "loss.sparsity": ("sparsity", lambda: facts.sum() / len(batch)),
             "loss.distractor": ("distractor", lambda: losses.distractor(cast(Extraction, extraction))),

@@ -18,7 +18,8 @@ EXTRACTION = (
 )
 ENCODER = f"{TRANSFORMER} model.vectors model.dropout optim.lm_lr augment."
 TEMPLATE_WEIGHTS = (
-    "rules.init rules.file rules.prompt_model rules.noise rules.samples rules.filter loss.rule_constraints"
+    "rules.init rules.file rules.prompt_model rules.noise rules.samples rules.filter loss.rule_constraints "
+    "loss.rule_sparsity"
 )
 RULE_LEARNING = f"{TEMPLATE_WEIGHTS} optim.rule_lr optim.toggle_period"
 FITTING = f"{ENCODER} model.hidden optim. train.epochs train.batch_size train.validations"
