@@ -3,7 +3,6 @@
 import argparse
 import importlib.util
 import json
-import os
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -57,6 +56,7 @@ def scallop_step(workload: dict[str, Any], stories: list[Any], provenance: str) 
         non_probabilistic=["question"],
         output_relation="answer",
         output_mapping=list(relations),
+        dispatch="serial",
     )
     weights = torch.tensor([rule[3] for rule in workload["rules"]], requires_grad=True)
     edges = [torch.tensor([edge[2] for edge in story["edges"]], requires_grad=True) for story in stories]
@@ -89,7 +89,6 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.reasoner", description=__doc__)
     parser.add_argument("workload", type=Path)
     workload = json.loads(read_text(parser.parse_args().workload))
-    os.environ["RAYON_NUM_THREADS"] = "1"
     torch.set_num_threads(1)
     has_scallop = importlib.util.find_spec("scallopy") is not None
     if not has_scallop:

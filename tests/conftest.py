@@ -45,7 +45,9 @@ def tiny(tmp_path_factory):
         "gpt": hf.GPT2LMHeadModel(
             hf.GPT2Config(**sizes, n_positions=4096, initializer_range=0.5, bos_token_id=2, eos_token_id=3)
         ),
-        "t5": hf.T5ForConditionalGeneration(hf.T5Config(**sizes, d_ff=64, d_kv=16, decoder_start_token_id=0)),
+        "t5": hf.T5ForConditionalGeneration(
+            hf.T5Config(**sizes, d_ff=64, d_kv=16, num_decoder_layers=2, decoder_start_token_id=0)
+        ),
     }
     folder = tmp_path_factory.mktemp("models")
     for kind, model in models.items():

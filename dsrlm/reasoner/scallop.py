@@ -1,7 +1,6 @@
 """The same problems, answered by the real scallopy."""
 
 import functools
-import os
 from typing import Any
 
 import numpy as np
@@ -42,7 +41,6 @@ def translate(shapes: tuple[tuple[Rule, bool], ...]) -> str:
 @functools.lru_cache(maxsize=64)
 def _compiled(shapes: tuple[tuple[Rule, bool], ...], relations: int, provenance: str, k: int) -> Any:
     """Built in the process that uses it, and with no iteration limit, which would cut chains silently."""
-    os.environ.setdefault("RAYON_NUM_THREADS", str(torch.get_num_threads()))
     import scallopy
 
     return scallopy.ScallopForwardFunction(
@@ -52,6 +50,7 @@ def _compiled(shapes: tuple[tuple[Rule, bool], ...], relations: int, provenance:
         non_probabilistic=["question", *(f"rule{number}" for number, (_, certain) in enumerate(shapes) if certain)],
         output_relation="answer",
         output_mapping=list(range(relations)),
+        dispatch="serial",  # 0.2.5 panics when its own threads touch a tensor
     )
 
 

@@ -26,7 +26,7 @@ class Worker(tune.Trainable):
         # Before torch is imported, and whatever the node's own shell exported.
         if not ray.get_gpu_ids():
             os.environ["CUDA_VISIBLE_DEVICES"] = ""
-        os.environ["OMP_NUM_THREADS"] = os.environ["RAYON_NUM_THREADS"] = str(config["cpus"])
+        os.environ["OMP_NUM_THREADS"] = str(config["cpus"])
         self.outcomes: Iterator[Outcome] = iter(())
         self.data: dict[str, Any] = {}
 

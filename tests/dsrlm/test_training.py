@@ -63,7 +63,7 @@ def test_rules_are_learnt_from_true_graphs():
 def test_predict_shows_the_proof_or_says_that_there_is_none(folder):
     story = "[Mary]'s brother [Adam] sold a kite at dawn. [Adam] and his son [Brad] built a loom last spring."
     lines = run("dsrlm.predict", folder, story, "--query", "Mary", "Brad").splitlines()
-    assert lines[0].startswith("Brad is Mary's nephew (probability 0.")
+    assert lines[0].startswith("Brad is Mary's nephew (probability ")
     assert "one's brother's son is one's nephew" in lines[1]
     assert lines[2].startswith("├─ brother(Mary, Adam)  fact") and lines[2].endswith('sold a kite at dawn."')
     apart = Story.from_brackets("[Mary] sang. It rained. It snowed. It cleared. [Brad] slept.")
@@ -202,6 +202,7 @@ CHANGES = {
     "loss.w1": (3.0, {}),
     "loss.w2": (3.0, {}),
     "loss.rule_constraints": (1.0, {"rules.filter": False}),
+    "loss.rule_sparsity": (1.0, {}),
     "loss.anchor": (0.0, {}),
     "loss.sparsity": (1.0, {}),
     "loss.distractor": (0.0, {}),

@@ -112,7 +112,7 @@ def test_an_arm_may_switch_off_a_part_whose_details_the_base_sets(spec):
 def test_every_shipped_file_is_valid(path, capacity, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("vectors.txt").write_text("a 1 2\n")
-    if "name:" in path.read_text():
+    if "\nname:" in path.read_text():
         assert plan_of(path, capacity).arms
     else:
         assert read_config(path).optim.toggle_period == 10

@@ -88,7 +88,7 @@ def test_generated_labels_are_balanced_and_agree_with_the_reasoner(request, pool
 
 
 def test_training_and_test_share_no_name_theory_or_phrasing():
-    data = Data(task="dbpedia", rows=200, eval_rows=50, wording="varied", train_depth=2)
+    data = Data(task="dbpedia", path="generated", rows=200, eval_rows=50, wording="varied", train_depth=2)
     splits = TASK.dataset(data).train, TASK.load_test(data).rows
 
     def theory(row):
