@@ -16,11 +16,14 @@ import psutil
 from harness.execution.cluster import QUIET
 
 # `ray start`, without the API server, which would ask the cloud metadata addresses.
+# The variable that keeps Ray on loopback also makes the command refuse a second node, so only that check is lifted.
 RAY_START = """
+from types import SimpleNamespace
 from unittest import mock
-from ray.scripts.scripts import main
+from ray.scripts import scripts
+scripts.ray_constants = SimpleNamespace(**vars(scripts.ray_constants) | {"ENABLE_RAY_CLUSTER": True})
 with mock.patch("ray._private.node.Node.start_api_server"):
-    main()
+    scripts.main()
 """
 
 
