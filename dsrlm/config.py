@@ -121,7 +121,7 @@ class Loss(Section):
     """The probability that the extracted facts violate a constraint."""
     rule_constraints: Weight = 0.01
     """The expected number of rules that violate a constraint."""
-    rule_sparsity: Weight = 0.0
+    rule_sparsity: Weight = 0.004
     """The total weight of the learnt rules."""
     anchor: Weight = 1.0
     """A sentence with two names and one relation's word states that relation."""
@@ -138,7 +138,7 @@ class Optim(Section):
     """The encoder's learning rate."""
     head_lr: Positive = 1e-3
     """That of the layers above it, in the same optimiser."""
-    rule_lr: Positive = 1e-2
+    rule_lr: Positive = 0.015
     """That of the rule weights, in a second optimiser."""
     toggle_period: Natural = 0
     """Batches for which one optimiser steps before the other takes over. With 0, both always step."""

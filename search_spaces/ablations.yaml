@@ -13,6 +13,7 @@ arms:
   no attached story: {augment.attach: 1}
   no word anchor: {loss.anchor: 0}
   no sparsity: {loss.sparsity: 0}
+  no rule sparsity: {loss.rule_sparsity: 0}
   direct fact: {model.direct_fact: true}
   no rule filter: {rules.filter: false}
   one-sentence windows: {model.window: 1, model.reach: 0}

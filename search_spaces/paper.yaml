@@ -12,6 +12,6 @@ model:
 augment: {rename: false, attach: 1}
 rules: {init: prompt, prompt_model: FacebookAI/roberta-base, samples: 150, filter: false}
 reasoner: {provenance: topk, eval_provenance: topk, k: 3}
-loss: {w1: 1, w2: 0.1, rule_constraints: 0.01, anchor: 0, sparsity: 0}
+loss: {w1: 1, w2: 0.1, rule_constraints: 0.01, rule_sparsity: 0, anchor: 0, sparsity: 0}
 optim: {lm_lr: 1e-5, head_lr: 1e-5, rule_lr: 1e-2, toggle_period: 10, schedule: constant}
 train: {epochs: 20, batch_size: 16}

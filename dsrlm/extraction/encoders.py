@@ -77,6 +77,11 @@ class Transformer(nn.Module):
         if settings.frozen_layers and settings.frozen_layers >= len(layers):
             raise UserError(f"model.frozen_layers must be less than the {len(layers)} layers of {settings.backbone}")
         layers[: settings.frozen_layers].requires_grad_(False)
+        if config.train.precision == "bf16" and config.train.device == "cpu":
+            # Autocast would convert these again on every pass: it caches only the weights that learn.
+            for module in layers[: settings.frozen_layers].modules():
+                if isinstance(module, nn.Linear):
+                    module.bfloat16()
         if settings.freeze_embeddings:
             getattr(self.network, "embeddings", self.network.get_input_embeddings()).requires_grad_(False)
 
