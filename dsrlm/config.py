@@ -55,7 +55,8 @@ class Data(Section):
 
 class Model(Section):
     kind: Kind = "dsr"
-    """DSR-LM, or a baseline."""
+    """`dsr`, or a baseline: `classifier`, `attention`, `lstm`, `relation_network`, `mac`, `gat`, `prompted`,
+    `majority` or `names`."""
     backbone: Name = "auto"
     """A Hugging Face name or folder, `bilstm`, or `none` for the true graph.
     `auto` is RoBERTa-base on a GPU and MiniLM-L6 on a CPU."""
@@ -90,7 +91,7 @@ class Rules(Section):
     source: Literal["learnt", "given"] = "learnt"
     """`given` uses the weights in the program, or in each row."""
     init: Literal["random", "file", "prompt"] = "random"
-    """Where the first weights of learnt templates come from."""
+    """Where the first weights of learnt templates come from: `random`, `file` or `prompt`."""
     file: Name | None = None
     """First weights, as a training's rules.csv."""
     prompt_model: Name = GPU_BACKBONE
@@ -105,9 +106,9 @@ class Rules(Section):
 
 class Reasoner(Section):
     engine: Literal["native", "scallop"] = "native"
-    """`scallop` needs scallopy."""
+    """`native`, or `scallop`, which needs scallopy."""
     provenance: Provenance = "sum"
-    """How probabilities combine in training."""
+    """How probabilities combine in training: `sum`, `max`, `minmax` or `topk`."""
     eval_provenance: Provenance = "max"
     """How they combine in validation, test and prediction."""
     k: Count = 3
@@ -122,7 +123,7 @@ class Loss(Section):
     rule_constraints: Weight = 0.01
     """The expected number of rules that violate a constraint."""
     rule_sparsity: Weight = 0.004
-    """The total weight of the learnt rules."""
+    """The total weight of the learnt templates, which clears out the rules that no story needs."""
     anchor: Weight = 1.0
     """A sentence with two names and one relation's word states that relation."""
     sparsity: Weight = 0.05
@@ -143,7 +144,7 @@ class Optim(Section):
     toggle_period: Natural = 0
     """Batches for which one optimiser steps before the other takes over. With 0, both always step."""
     schedule: Literal["linear", "constant"] = "linear"
-    """`linear` warms the first optimiser up over 5% of the steps, then decays it to 0."""
+    """`linear` warms the first optimiser up over 5% of the steps, then decays it to 0; or `constant`."""
 
 
 class Prompt(Section):
@@ -165,9 +166,9 @@ class Train(Section):
     seed: Seed = 0
     """Draws first weights, batches, augmentation and sampled rules."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
-    """`auto` takes a GPU if there is one."""
+    """`cpu` or `cuda`. `auto` takes a GPU if there is one."""
     precision: Literal["auto", "fp32", "bf16"] = "auto"
-    """Of the encoder. `auto` is bf16 where the hardware has it. A GPU evaluates in fp32."""
+    """Of the encoder: `fp32` or `bf16`. `auto` is bf16 where the hardware has it. A GPU evaluates in fp32."""
     threads: Count | Literal["auto"] = "auto"
     """CPU threads. In a trial, its `resources.cpus`."""
 

@@ -1,6 +1,7 @@
 """Mistakes of the user's, and how a command ends on one."""
 
 import difflib
+import io
 import reprlib
 import shlex
 import sys
@@ -43,6 +44,7 @@ def this_command() -> str:
 
 
 def run_command(main: Callable[[], None]) -> None:
+    cast(io.TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")  # batch jobs often have an ASCII locale
     try:
         main()
     except (UserError, OSError) as error:

@@ -1,5 +1,6 @@
 """A user's own domain: their program, and stories in JSON Lines."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict
@@ -12,7 +13,7 @@ from dsrlm.tasks.story import Story
 
 
 class Row(BaseModel):
-    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, str_strip_whitespace=True)
 
     id: str | None = None
     k: int
@@ -46,17 +47,22 @@ class Custom(Task):
             try:
                 row = parse_as(Row, fields)
                 story = Story.from_brackets(row.story)
-                for relation in (row.label, *(fact[0] for fact in row.facts)):
-                    if relation not in relations:
-                        raise UserError(f"the program has no relation {relation}. {suggest(relation, relations)}")
-                facts = tuple((story.entity(a), story.entity(b), relation) for relation, a, b in row.facts)
+                label = _relation(row.label, relations)
+                facts = tuple((story.entity(a), story.entity(b), _relation(r, relations)) for r, a, b in row.facts)
                 query = (story.entity(row.query[0]), story.entity(row.query[1]))
             except UserError as error:
                 raise UserError(f"{path}, line {number}: {error}") from None
-            examples.append(Example(row.id or str(number), row.k, story, query, row.label, facts))
+            examples.append(Example(row.id or str(number), row.k, story, query, label, facts))
         if not examples:
             raise UserError(f"{path} has no rows")
         return examples
+
+
+def _relation(word: str, relations: Sequence[str]) -> str:
+    matches = [word] if word in relations else [name for name in relations if name.lower() == word.lower()]
+    if len(matches) != 1:
+        raise UserError(f"the program has no relation {word!r}. {suggest(word, relations)}")
+    return matches[0]
 
 
 TASK = Custom()

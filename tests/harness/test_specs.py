@@ -1,13 +1,15 @@
 """Everything that is refused, or understood, before Ray starts."""
 
 import functools
+import json
+import re
 import sys
 from pathlib import Path
 
 import pytest
 
 from dsrlm.errors import UserError
-from dsrlm.settings import build, dump_config, read_config
+from dsrlm.settings import DEFAULTS, build, dump_config, read_config
 from harness.execution.capacity import Share, slots
 from harness.plan import plan_ablation, plan_sweep, planner
 from harness.spec import AblationSpec, SweepSpec
@@ -140,3 +142,8 @@ def test_a_dry_run_loads_neither_ray_nor_torch_and_writes_nothing(tmp_path):
 def test_a_mistake_ends_with_code_2_and_no_traceback(tmp_path):
     output = run("harness.sweep", "dmeo", cwd=tmp_path, code=2)
     assert "Did you mean demo?" in output and "Traceback" not in output
+
+
+def test_the_manual_gives_each_setting_with_its_default():
+    listed = re.findall(r"^\| `(\w+\.\w+)` \| `(.*?)` \|", (ROOT / "docs/settings.md").read_text(), re.MULTILINE)
+    assert dict(listed) == {key: json.dumps(value).strip('"') for key, value in DEFAULTS.items()}
