@@ -2,9 +2,8 @@
 name: ablations
 base:
   data: {task: clutrr, path: "089907f8"}
-  model: {backbone: FacebookAI/roberta-base}
-  optim: {lm_lr: 5e-5}
-  train: {epochs: 4}
+  model: {backbone: FacebookAI/roberta-base, frozen_layers: 6}
+  train: {epochs: 2}
 seeds: 3
 resources: {gpus: 1, cpus: 2}
 arms:
@@ -21,7 +20,7 @@ arms:
   given rules: {rules.source: given}
 without_gpu:
   base:
-    model: {backbone: sentence-transformers/all-MiniLM-L6-v2}
-    optim: {lm_lr: 2e-4}
+    model: {backbone: sentence-transformers/all-MiniLM-L6-v2, frozen_layers: 0}
+    optim: {lm_lr: 2e-4, rule_lr: 0.03}
     train: {epochs: 0.3, validations: 1}
   resources: {gpus: 0, cpus: 1}
