@@ -15,7 +15,7 @@ WEAKEST_STEP = 0.05
 
 
 @torch.no_grad()
-def explain(model: DsrLm, example: Example) -> str:
+def explain(model: DsrLm, example: Example, weakest_step: float = WEAKEST_STEP) -> str:
     program, story, reasoner = model.program, example.story, model.config.reasoner
     extraction = model.extractor([story]) if model.extractor else None
     facts = extraction.facts if extraction else true_graph([example], program).to(model.rules.values.device)
@@ -51,7 +51,7 @@ def explain(model: DsrLm, example: Example) -> str:
 
     def tree(relation: int) -> list[str]:
         proof = best_proof(program, problem, relation, reasoner.eval_provenance, reasoner.k)
-        return list(lines(proof)) if proof and min(steps(proof)) >= WEAKEST_STEP else []
+        return list(lines(proof)) if proof and min(steps(proof)) >= weakest_step else []
 
     subject, obj = example.queried_names
     if example.hypothesis:
@@ -66,7 +66,7 @@ def explain(model: DsrLm, example: Example) -> str:
         return "\n".join(
             [f"{obj} is {subject}'s {program.relations[asked]} (probability {answers[asked]:.3g})", *proof_lines]
         )
-    return f"No proof of what {obj} is to {subject}: no chain links them, or the best has a step below {WEAKEST_STEP}."
+    return f"No proof of what {obj} is to {subject}: no chain links them, or the best has a step below {weakest_step}."
 
 
 def _source(example: Example, extraction: Extraction, fact: Proof) -> str:

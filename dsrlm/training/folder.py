@@ -75,7 +75,10 @@ def test(model: Model, test_set: TestSet, files: Mapping[str, bytes]) -> Files:
         wrong = sorted((row for row, prediction in pairs if prediction.label != row.label), key=lambda row: row.k)
         shown = wrong[:: max(1, len(wrong) // EXPLAINED_FAILURES)][:EXPLAINED_FAILURES]
         texts["failures.json"] = _json(
-            [{"id": r.id, "k": r.k, "story": r.story.text, "label": r.label, "proof": explain(model, r)} for r in shown]
+            [
+                {"id": r.id, "k": r.k, "story": r.story.text, "label": r.label, "proof": explain(model, r, 0)}
+                for r in shown
+            ]
         )
     return {name: text.encode() for name, text in texts.items()}
 

@@ -14,7 +14,7 @@ import optuna
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, NullFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from harness.analysis.findings import Comparison, Curve
 from harness.analysis.statistics import LEVEL
@@ -188,7 +188,8 @@ def slices(space: Space, trials: Sequence[Job]) -> Figure:
         elif xs and (key not in space or space[key].log):
             axes.set_xscale("log")
             axes.xaxis.set_major_formatter("{x:g}")
-            axes.xaxis.set_minor_formatter("{x:g}" if max(xs) < 5 * min(xs) else NullFormatter())
+            axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if max(xs) < 15 * min(xs) else (1,)))
+            axes.xaxis.set_minor_formatter(NullFormatter())
     return figure
 
 

@@ -110,7 +110,7 @@ class Findings:
                 sentences.append(
                     "Beside it: " + "; ".join(f"{c.name} {percent(c.overall.mean)}%" for c in beside) + "."
                 )
-            sentences += [note for _, _, note in self.study["published"][:1]]
+            sentences += [note.partition(". ")[0].rstrip(".") + "." for _, _, note in self.study["published"][:1]]
         elif self.kind != "sweep":
             sentences.append("No training has been tested yet.")
         for verdict in dict.fromkeys(c.verdict for c in self.comparisons if c.verdict):

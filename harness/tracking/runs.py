@@ -88,7 +88,8 @@ def _root(record: Record, jobs: Sequence[Job], live: bool) -> Run:
     if winner := record.jobs.get(record.facts.get("winner", "")):
         summary, tags = winner.metrics, {**tags, "winner": winner.number}
     files = [record.folder / name for name in ATTACHED if (record.folder / name).exists()]
-    return replace(run, tags=tags, metrics=_points(summary), files=files)
+    results = {name: value for name, value in summary.items() if not name.startswith("loss/")}
+    return replace(run, tags=tags, metrics=_points(results), files=files)
 
 
 def _history(job: Job) -> list[Point]:

@@ -2,7 +2,7 @@
 # Symbolic Programming. Findings of ACL 2023.
 text:
   note: >-
-    Published for CLUTRR 089907f8. Values per k are read from the paper's Figure 4; its DSR-LM curve
+    Published figures are for CLUTRR 089907f8. Values per k are read from the paper's Figure 4; its DSR-LM curve
     averages to the given-rules figure, and the RoBERTa and fine-tuned GPT-3 curves to 32.0 and 32.2.
   first_k: 2
   percent:
@@ -25,7 +25,7 @@ text:
     "GPT-3 zero-shot with rules": {overall: 26.4}
     "GPT-3 zero-shot chain of thought": {overall: 25.6}
 graph:
-  note: Published for CLUTRR 089907f8 from the true graph, over the test rows with k = 4 to 10 only.
+  note: Published figures are for CLUTRR 089907f8 from the true graph, over the test rows with k = 4 to 10 only.
   first_k: 4
   percent:
     "DSR-without-LM": {overall: 98.81}

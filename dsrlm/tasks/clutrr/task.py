@@ -13,9 +13,11 @@ from dsrlm.tasks.clutrr.generator import generate
 from dsrlm.tasks.clutrr.kinship import RELATIONS
 from dsrlm.tasks.clutrr.names import TRAINING_NAMES, VALIDATION_NAMES
 from dsrlm.tasks.clutrr.reader import read_split
+from dsrlm.tasks.clutrr.source import CHECKSUMS
 from dsrlm.tasks.published import read_published
 
 FOLDER = Path(__file__).parent
+PAPER_SPLIT = "089907f8"
 
 
 class Clutrr(Task):
@@ -59,7 +61,7 @@ class Clutrr(Task):
         return rename(swapped, TRAINING_NAMES, rng)
 
     def published(self, data: Data, reads_text: bool) -> list[Published]:
-        if data.path == "generated":
+        if data.path == "generated" or any(split in data.path for split in CHECKSUMS if split != PAPER_SPLIT):
             return []
         return read_published(FOLDER / "published.yaml", "text" if reads_text else "graph")
 

@@ -1,0 +1,55 @@
+version: 1
+data:
+  task: clutrr
+  path: '089907f8'
+  program: null
+  seed: 0
+  fraction: 1.0
+  eval_rows: 80
+  validation: held_out
+model:
+  kind: dsr
+  backbone: FacebookAI/roberta-base
+  freeze_embeddings: true
+  frozen_layers: 6
+  dropout: 0.0
+  hidden: 256
+  window: 16
+  reach: 2
+  direct_fact: false
+augment:
+  rename: true
+  swap_genders: 0.5
+  attach: 2
+rules:
+  source: learnt
+  init: random
+  noise: 0.1
+  samples: all
+  filter: true
+reasoner:
+  engine: native
+  provenance: sum
+  eval_provenance: max
+loss:
+  w1: 0.9352913704369938
+  w2: 0.022141968918435413
+  rule_sparsity: 0.004
+  anchor: 1.0
+  sparsity: 0.05
+  distractor: 1.0
+  facts: 0.0
+optim:
+  lm_lr: 0.0001
+  head_lr: 0.001
+  rule_lr: 0.010913451599626318
+  toggle_period: 0
+  schedule: linear
+train:
+  epochs: 1.5
+  batch_size: 16
+  validations: 1
+  seed: 100
+  device: auto
+  precision: bf16
+  threads: 1
