@@ -109,6 +109,10 @@ def observe(system: str, trials: int) -> list[Sample]:
                 samples.append(Sample(done, time.monotonic(), sum(used.values()), process.memory_info().rss / 2**20))
         if driver.returncode:
             raise RuntimeError(Path(log.name).read_text()[-3000:])
+        if system == "ours":
+            started = time.monotonic()
+            subprocess.run([sys.executable, "-m", "harness.report", "runs/overhead"], cwd=work, stdout=log, check=True)
+            print(f"the report on {trials} trials took {time.monotonic() - started:.1f} s")
     return samples
 
 
