@@ -45,7 +45,7 @@ class DsrLm(Model):
             asked, target = torch.zeros_like(answers), torch.zeros_like(answers)
             for row, example in enumerate(batch):
                 relation = program.relations.index(example.hypothesis or example.label)
-                asked[row, relation if example.hypothesis else slice(None)] = 1
+                asked[row, [relation] if example.hypothesis else program.positive_relations] = 1
                 target[row, relation] = example.label == "true" if example.hypothesis else True
             return (losses.cross_entropy(answers, target) * asked).sum() / len(batch)
 
@@ -69,7 +69,8 @@ class DsrLm(Model):
             if example.hypothesis:
                 label = "true" if p[names.index(example.hypothesis)] > 0.5 else "false"
             else:
-                label = names[p.argmax()] if p.max() > 0 else NO_ANSWER
+                best = max(self.program.positive_relations, key=p.__getitem__)
+                label = names[best] if p[best] > 0 else NO_ANSWER
             predictions.append(Prediction(label, self._relations_right(example, own_facts) if self.extractor else None))
         return predictions
 

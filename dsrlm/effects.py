@@ -5,7 +5,7 @@ from pathlib import Path
 
 from dsrlm.config import Config
 from dsrlm.errors import UserError
-from dsrlm.reasoner.program import SCALLOP_PROVENANCES, Program, slot_count
+from dsrlm.reasoner.program import SCALLOP_PROVENANCES
 from dsrlm.tasks import get_task
 
 UNTRAINED_KINDS = ("prompted", "majority", "names")
@@ -51,6 +51,8 @@ def unused_settings(config: Config) -> dict[str, str]:
         (rules.init != "file", "rules.init is not file", "rules.file"),
         (rules.init != "prompt", "rules.init is not prompt", "rules.prompt_model"),
         (not config.augment.rename, "augment.rename is off, and names give genders away", "augment.swap_genders"),
+        (model.window == 1, "model.window is 1", "augment.attach"),
+        (model.reach == 0, "model.reach is 0", "loss.distractor"),
         (config.augment.attach == 1, "augment.attach is 1", "loss.distractor"),
         ("topk" not in (reasoner.provenance, reasoner.eval_provenance), "no provenance is topk", "reasoner.k"),
     ]
@@ -81,8 +83,8 @@ def check_combination(config: Config) -> None:
             raise UserError(f"{key}: there is no file {path}")
     if rules.init == "prompt" and None in program.prompts.values():
         raise UserError("rules.init is prompt, but a learnt template has no prompt. Add one to the program.")
-    if rules.samples != "all" and rules.samples > _template_instances(program):
-        raise UserError(f"rules.samples is {rules.samples}, more than the program has. Use all.")
+    if rules.samples != "all" and rules.samples >= (count := program.template_instances[rules.filter]):
+        raise UserError(f"rules.samples is {rules.samples}, but there are only {count} rules to draw from. Use all.")
     for key in ("provenance", "eval_provenance"):
         if f"reasoner.{key}" not in unused:
             check_engine(config.reasoner.engine, getattr(config.reasoner, key), f"reasoner.{key}")
@@ -98,7 +100,3 @@ def check_engine(engine: str, provenance: str, key: str) -> None:
         raise UserError(
             f"{key} is {provenance}, which the scallop engine lacks. Use {' or '.join(SCALLOP_PROVENANCES)}."
         )
-
-
-def _template_instances(program: Program) -> int:
-    return sum(len(program.positive_relations) ** slot_count(template) for template in program.prompts)

@@ -91,7 +91,7 @@ def parse_yaml(text: str, source: object) -> Any:
             children = getattr(pending.pop(), "value", None)
             if isinstance(children, list):
                 pending += [child[1] if isinstance(child, tuple) else child for child in children]
-    except (YAMLError, RecursionError) as error:
+    except (YAMLError, RecursionError, ValueError) as error:
         raise UserError(f"{source} is not valid YAML: {str(error).partition('To suppress')[0].strip()}") from None
     raise UserError(f"{source} expands to over {MAX_YAML_VALUES} values. Remove its nested aliases.")
 

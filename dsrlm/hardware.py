@@ -21,6 +21,17 @@ def prepare(config: Config) -> None:
         libc.mallopt(M_MMAP_THRESHOLD, 1 << 25)
 
 
+def device_name(config: Config) -> str:
+    return torch.cuda.get_device_name() if config.train.device == "cuda" else "cpu"
+
+
+def for_evaluation_here(config: Config) -> Config:
+    """A GPU evaluates in fp32, so that is how a CPU stands in for it."""
+    if config.train.device == "cuda" and not torch.cuda.is_available():
+        return validate({**effective(config), "train.device": "cpu", "train.precision": "fp32"})
+    return config
+
+
 def resolve(config: Config) -> Config:
     """Replaces each `auto` with what will run."""
     settings = effective(config)

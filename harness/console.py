@@ -53,7 +53,8 @@ def announce(plan: Plan, folder: Path, capacity: Capacity | None) -> None:
         if arm.space:
             say(f"Search: {spell(plan.search.model_dump(exclude_none=True))}")
         for key, dimension in arm.space.items():
-            say(f"  {key}: {dimension}")
+            fixed = {**arm.inherited, **arm.own}
+            say(f"  {key}: {dimension}" + (f", in place of {fixed[key]}" if key in fixed else ""))
 
 
 @contextlib.contextmanager

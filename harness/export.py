@@ -16,8 +16,9 @@ def main() -> None:
     from harness.record import Record
     from harness.results import exported, winner
 
-    best = winner(Record(arguments.folder))
-    write_atomically(arguments.output, exported(best))
+    record = Record(arguments.folder)
+    best = winner(record)
+    write_atomically(arguments.output, exported(record, best))
     print(f"Wrote trial {best.number} (val/accuracy {best.score:.4f}) to {arguments.output}")
 
 

@@ -47,9 +47,8 @@ class Plan:
     def signature(self, arm: Arm) -> Settings:
         """What must stay the same for the arm's stored results to stay comparable with new ones."""
         settings = {key: value for point in corners(arm.space) for key, value in effective(arm.config(point)).items()}
-        # The data's checksum stands for its place, so that a folder can move.
-        moved = ("data.path", "data.pool", "data.program", *arm.space, *["train.seed"] * (not arm.space))
-        signature = {key: value for key, value in settings.items() if key not in moved}
+        signature = {key: value for key, value in settings.items() if key not in arm.space}
+        signature["on a GPU"] = bool(self.share.gpus)
         if arm.space:
             signature |= {f"space.{key}": str(dimension) for key, dimension in arm.space.items()}
             fixed = {"seed", "sampler", "pruner"} | ({"trials"} if self.seeds else set())

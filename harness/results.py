@@ -28,6 +28,9 @@ def conclude(plan: Plan, record: Record) -> None:
 
 
 def check_seeds(record: Record) -> None:
+    for arm in record.facts["arms"]:
+        if (trials := record.select("trial", arm)) and not ranked(trials):
+            raise UserError(f"no trial of the arm {arm} is complete, so it has no seeds:\n{trials[-1].note}")
     if failed := [job for job in record.jobs.values() if job.kind == "seed" and job.state == "failed"]:
         names = ", ".join(f"{job.arm} seed {job.number}" for job in failed)
         raise UserError(f"these trainings failed, and the same command tries them again: {names}\n{failed[-1].note}")
@@ -43,9 +46,11 @@ def winner(record: Record) -> Job:
     raise UserError(f"no trial in {record.folder} is complete, so there is no winner.{note}")
 
 
-def exported(job: Job) -> str:
-    """The trial's whole config, for any device."""
-    return dump_config(validate({**job.settings, "train.device": "auto"}))
+def exported(record: Record, job: Job) -> str:
+    """The trial's whole config, for any device: bf16 that `auto` chose would crawl on hardware without it."""
+    asked = record.facts["arms"][job.arm]["signature"]
+    automatic = {"train.precision": "auto"} if asked.get("train.precision") == "auto" else {}
+    return dump_config(validate({**job.settings, **automatic, "train.device": "auto"}))
 
 
 def _write_trials(plan: Plan, record: Record) -> None:
@@ -63,7 +68,7 @@ def _test_winner(record: Record) -> None:
     for stale in (record.folder / "best").glob("*"):
         stale.unlink()
     write_files(record.folder / "best", files)
-    write_atomically(record.folder / "best.yaml", exported(best))
+    write_atomically(record.folder / "best.yaml", exported(record, best))
     record.save(best.changed(metrics=json.loads(files["metrics.json"]), updated=time.time()))
     record.note("winner", best.key)
 
@@ -73,7 +78,10 @@ def _run_references(record: Record, beside: Job) -> None:
     source = validate(beside.settings).data
     for name, kind in REFERENCES.items():
         settings = effective(
-            build({"model.kind": kind}, {k: v for k, v in beside.settings.items() if k.startswith("data.")})
+            build(
+                {"model.kind": kind, "train.device": "cpu"},
+                {k: v for k, v in beside.settings.items() if k.startswith("data.")},
+            )
         )
         job = Job(arm=name, kind="reference", number=0, started=time.time())
         if job.key not in record.jobs:

@@ -27,11 +27,14 @@ class Schedule:
         self._failures: list[Job] = []
         self._clock = time.monotonic()
         arms = {arm.name for arm in plan.arms}
+        working = {job.arm for job in record.select("trial") if job.state in ("complete", "pruned")}
         self._waiting = []
         for job in list(record.jobs.values()):
             wanted = job.arm in arms and (job.kind == "trial" or (job.kind == "seed" and job.number in plan.seeds))
-            # A search moves on from a failure, but an arm needs every seed.
-            if wanted and (job.state == "running" or (job.kind == "seed" and job.state == "failed")):
+            # A working search moves on from a failure. One that never worked had a cause that may be mended now,
+            # such as a missing model, and an arm needs every seed.
+            again = job.kind == "seed" or (job.arm not in working and job.settings and not job.reports)
+            if wanted and (job.state == "running" or (job.state == "failed" and again)):
                 self._waiting.append(job.key)
             self._tidy(job)
         for arm in arms:
@@ -124,21 +127,12 @@ class Schedule:
                 trials = self.record.select("trial", arm.name)
                 params = next_point(arm.space, arm.start_from, trials, self.plan.search)
                 if params is not None:
+                    job = Job(arm=arm.name, kind="trial", number=len(trials), params=params)
                     try:
-                        settings = effective(arm.config(params))
+                        return job.changed(settings=effective(arm.config(params)))
                     except UserError as error:  # a combination between the corners that the plan checked
-                        self._save(
-                            Job(
-                                arm=arm.name,
-                                kind="trial",
-                                number=len(trials),
-                                params=params,
-                                state="failed",
-                                note=str(error),
-                            )
-                        )
+                        self._save(job.changed(state="failed", note=str(error)))
                         return None
-                    return Job(arm=arm.name, kind="trial", number=len(trials), params=params, settings=settings)
                 self._used_up.add(arm.name)
         # Seed by seed, so that a half-finished ablation already compares all its arms.
         ready = [
@@ -151,10 +145,9 @@ class Schedule:
         _, place, seed = min(ready)
         arm = self.plan.arms[place]
         params = self._tuned(arm) or {}
-        config = arm.config(params) if arm.space else arm.config(base_params=params)
-        return Job(
-            arm=arm.name, kind="seed", number=seed, params=params, settings={**effective(config), "train.seed": seed}
-        )
+        settings = effective(arm.config(params) if arm.space else arm.config(base_params=params))
+        applied = {key: value for key, value in params.items() if settings.get(key) == value}
+        return Job(arm=arm.name, kind="seed", number=seed, params=applied, settings={**settings, "train.seed": seed})
 
     def _trials_left(self, arm: Arm) -> int:
         if not arm.space or arm.name in self._used_up:

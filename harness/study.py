@@ -77,6 +77,8 @@ def carry_out(
             finally:
                 schedule.save_clock()
             schedule.close()
+        if schedule.out_of_time():
+            say(f"search.hours is used up, after {len(record.select('trial'))} trials. Raise it to run more.")
         conclude(plan, record)
         return record
 

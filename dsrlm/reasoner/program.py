@@ -1,5 +1,6 @@
 """A logic program as data: relations, rules, templates and integrity constraints."""
 
+import functools
 import itertools
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -97,6 +98,12 @@ class Program:
             for slots in itertools.product(self.positive_relations, repeat=slot_count(template))
             if template != "implies" or slots[0] != slots[1]
         ]
+
+    @functools.cached_property
+    def template_instances(self) -> tuple[int, int]:
+        """How many the learnt templates have in all, and how many of those violate no constraint."""
+        instances = [clause for clause in self.candidates() if clause.template in self.prompts]
+        return len(instances), sum(not self.violates(clause) for clause in instances)
 
     def violates(self, clause: Clause) -> bool:
         def total(terms: tuple[tuple[str, int], ...]) -> int | str:

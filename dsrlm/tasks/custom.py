@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict
 from dsrlm.config import Data
 from dsrlm.errors import UserError, parse_as, suggest
 from dsrlm.files import json_lines
+from dsrlm.reasoner.program import Program
 from dsrlm.tasks.base import Dataset, Example, Task, TestSet
 from dsrlm.tasks.story import Story
 
@@ -28,7 +29,7 @@ class Custom(Task):
 
     def load(self, data: Data) -> Dataset:
         program = self.program(data)
-        return Dataset(program, tuple(program.relations), self._read(data, "train"), self._read(data, "val"))
+        return Dataset(program, _answers(program), self._read(data, "train"), self._read(data, "val"))
 
     def load_test(self, data: Data) -> TestSet:
         return TestSet(self._read(data, "test"))
@@ -41,13 +42,14 @@ class Custom(Task):
         path = Path(data.path) / f"{split}.jsonl"
         if not path.is_file():
             raise UserError(f"there is no file {path}. data.path must hold train.jsonl, val.jsonl and test.jsonl.")
-        relations = self.program(data).relations
+        program = self.program(data)
+        relations, answers = program.relations, _answers(program)
         examples = []
         for number, fields in json_lines(path):
             try:
                 row = parse_as(Row, fields)
                 story = Story.from_brackets(row.story)
-                label = _relation(row.label, relations)
+                label = _relation(row.label, answers)
                 facts = tuple((story.entity(a), story.entity(b), _relation(r, relations)) for r, a, b in row.facts)
                 query = (story.entity(row.query[0]), story.entity(row.query[1]))
             except UserError as error:
@@ -56,6 +58,11 @@ class Custom(Task):
         if not examples:
             raise UserError(f"{path} has no rows")
         return examples
+
+
+def _answers(program: Program) -> tuple[str, ...]:
+    """A negated relation holds wherever nothing is known, so it answers no question."""
+    return tuple(program.relations[number] for number in program.positive_relations)
 
 
 def _relation(word: str, relations: Sequence[str]) -> str:

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import safetensors.torch
-import torch
 
 from dsrlm.baselines import build_baseline
 from dsrlm.dsr import DsrLm
@@ -14,7 +13,7 @@ from dsrlm.environment import environment
 from dsrlm.errors import UserError
 from dsrlm.explanation import explain
 from dsrlm.files import dump_csv
-from dsrlm.hardware import prepare, resolve
+from dsrlm.hardware import device_name, for_evaluation_here, prepare
 from dsrlm.model import Model
 from dsrlm.settings import FORMAT_VERSION, dump_config, read_stored_config
 from dsrlm.tasks import get_task
@@ -42,7 +41,7 @@ def export(trainer: Trainer) -> Files:
         "steps": trainer.steps,
         "cpu_seconds": round(trainer.reports[-1].cpu_seconds, 1),
         "data_checksum": dataset.checksum,
-        "device": torch.cuda.get_device_name() if trainer.config.train.device == "cuda" else "cpu",
+        "device": device_name(trainer.config),
         **environment(),
     }
     texts = {"config.yaml": dump_config(trainer.config), "metrics.json": _json(metrics), "run.json": _json(about)}
@@ -84,11 +83,10 @@ def test(model: Model, test_set: TestSet, files: Mapping[str, bytes]) -> Files:
 
 
 def load_model(folder: Path, dataset: Dataset | None = None) -> Model:
-    """A trained model, on this machine's device. DSR-LM needs none of its training data; a baseline does."""
+    """A trained model. DSR-LM needs none of its training data; a baseline does."""
     if not (folder / WEIGHTS).is_file():
         raise UserError(f"{folder} holds no {WEIGHTS}. Give a training's folder, or a finished sweep's.")
-    config = read_stored_config(folder)
-    config = resolve(config.model_copy(update={"train": config.train.model_copy(update={"device": "auto"})}))
+    config = for_evaluation_here(read_stored_config(folder))
     prepare(config)
     if config.model.kind == "dsr":
         model: Model = DsrLm(config, get_task(config.data.task).program(config.data))

@@ -125,6 +125,10 @@ class Findings:
             sentences.append(
                 "Left out of the means: " + ", ".join(f"{j.arm} seed {j.number} ({j.state})" for j in lost) + "."
             )
+        if self.kind == "ablation" and self.ours:
+            tested = {curve.name for curve in self.ours}
+            if untested := [arm for arm in self.record.facts["arms"] if arm not in tested]:
+                sentences.append(f"No result: {', '.join(untested)}.")
         if not self.record.facts.get("concluded"):
             sentences.append("It has not finished, so these figures may change.")
         return sentences

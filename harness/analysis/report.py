@@ -120,7 +120,7 @@ def _about(findings: Findings) -> dict[str, str]:
     # As the workers saw them, which a resumed study may have seen change.
     seen = {
         key: sorted({job.about.get(key, value) for job in jobs} or {value})
-        for key, value in study["environment"].items()
+        for key, value in {**study["environment"], "device": "cpu"}.items()
     }
     return {
         "run with": study["command"],

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from dsrlm.environment import environment
-from dsrlm.errors import UserError
 from dsrlm.settings import Settings, effective, validate
 from dsrlm.tasks.base import Dataset, TestSet
 from dsrlm.training.progress import Report
@@ -42,19 +41,21 @@ Training = Callable[[Assignment], Iterator[Outcome]]
 def run_training(assignment: Assignment) -> Iterator[Outcome]:
     """One outcome for each validation; the last one brings the training's files."""
     from dsrlm.dsr import DsrLm
+    from dsrlm.hardware import device_name
     from dsrlm.training import folder
     from dsrlm.training.trainer import Trainer
 
     trainer = Trainer(validate(assignment.settings), assignment.dataset)
-    gpus = os.environ.get("CUDA_VISIBLE_DEVICES", "")
-    if gpus and trainer.config.train.device == "cpu" and Path("/dev/nvidiactl").exists():
-        raise UserError(
-            "the trial was given a GPU that torch cannot use. Install a CUDA build of torch, or ask for 0 GPUs."
-        )
     if assignment.checkpoint:
         trainer.restore(assignment.checkpoint)
     settings = effective(trainer.config)
-    about = {"host": socket.gethostname(), "gpus": gpus, "data_checksum": assignment.dataset.checksum, **environment()}
+    about = {
+        "host": socket.gethostname(),
+        "gpus": os.environ.get("CUDA_VISIBLE_DEVICES", ""),
+        "device": device_name(trainer.config),
+        "data_checksum": assignment.dataset.checksum,
+        **environment(),
+    }
 
     while not trainer.finished:
         report = trainer.advance()

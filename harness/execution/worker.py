@@ -4,11 +4,13 @@ import os
 import traceback
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import ray
 from ray import tune
 
+from dsrlm.errors import UserError
 from harness.execution.training import Assignment, Outcome, Training
 
 CACHED_DATASETS = 4
@@ -19,6 +21,15 @@ class Parcel:
     """Tune keeps every trial's last result, so the driver takes the outcome, and its weights, out again."""
 
     outcome: Outcome | None
+
+
+def _check_gpu() -> None:
+    """Otherwise a trial that holds a real GPU would quietly train on the CPU."""
+    if ray.get_gpu_ids() and Path("/dev/nvidiactl").exists():
+        import torch
+
+        if not torch.cuda.is_available():
+            raise UserError("torch cannot use the trial's GPU. Install a CUDA build of torch, or ask for 0 GPUs.")
 
 
 class Worker(tune.Trainable):
@@ -39,6 +50,7 @@ class Worker(tune.Trainable):
 
     def step(self) -> dict[str, Any]:
         try:
+            _check_gpu()
             outcome = next(self.outcomes, None)
         except FloatingPointError as error:
             outcome = Outcome("diverged", note=str(error))

@@ -85,6 +85,8 @@ def _dimension(key: str, description: Any, folder: Path) -> Dimension:
     check_key(key)
     if key in ("train.device", "train.threads", "data.task"):
         raise UserError("cannot be searched. Set it under base, or through resources.")
+    if key in ("data.validation", "data.seed", "data.eval_rows", "data.clean"):
+        raise UserError("chooses the validation rows, so its trials could not be compared. Make it an ablation's arm.")
     if not isinstance(description, list | dict):
         raise UserError("expected a list of choices, or {low: ..., high: ...}. A fixed value belongs under base.")
     written = parse_as(Written, {"choices": description} if isinstance(description, list) else description)

@@ -113,6 +113,8 @@ class Mirror:
             client.update_run(self._ids[run.key], "RUNNING")
         run_id = self._ids[run.key]
 
+        if self._revisions.get(run.key, "").startswith("FAILED") and run.job and not run.job.note:
+            tags["error"] = ""  # it has been tried again
         for path in run.files:
             client.log_artifact(run_id, str(path))
         if run.job and run.job.note:

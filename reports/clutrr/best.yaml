@@ -51,5 +51,5 @@ train:
   validations: 1
   seed: 100
   device: auto
-  precision: bf16
+  precision: auto
   threads: 1

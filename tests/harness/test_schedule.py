@@ -11,6 +11,7 @@ from harness.execution.capacity import Share
 from harness.execution.training import Outcome
 from harness.plan import plan_ablation, plan_sweep
 from harness.record import Record, ranked
+from harness.results import check_seeds
 from harness.schedule import KEPT_WEIGHTS, MAX_CRASHES, Schedule
 from harness.spec import AblationSpec, SweepSpec
 
@@ -87,6 +88,28 @@ def test_a_broken_trial_cannot_win(tmp_path, state):
     trials = work(schedule).select("trial")
     assert (trials[0].state, trials[0].score) == (state, None)
     assert {job.number for job in ranked(trials)} == {1, 2}
+
+
+def test_failures_are_tried_again_only_if_the_search_never_worked(tmp_path):
+    spec = {"search": {"trials": 4, "pruner": "none"}, "start_from": [{"loss.w2": 1}]}
+    schedule = schedule_for(tmp_path, **spec)
+    while not schedule.hopeless():
+        schedule.accept(schedule.take().key, Outcome("failed", note="no model"))
+    schedule = schedule_for(tmp_path, **spec)
+    schedule.accept(schedule.take().key, Outcome("failed", note="out of memory"))
+    assert [job.state for job in work(schedule).select("trial")] == ["failed", *["complete"] * 3]
+    assert schedule_for(tmp_path, **spec).demand() == 0
+
+
+def test_an_arm_whose_search_failed_is_named_and_records_only_what_it_inherited(tmp_path):
+    arms = {"broken": {"loss.anchor": 0, "space": RANGE}, "fixed": {"loss.w2": 0.9}}
+    schedule = schedule_for(tmp_path, AblationSpec, arms=arms, seeds=1, search={"trials": 1})
+    schedule.record.note("arms", dict.fromkeys(("base", *arms)))
+    work(schedule, reports=STEPS)
+    schedule.accept("trial-0/broken", Outcome("failed", note="no model"))
+    assert [job.params for job in work(schedule).select("seed", "fixed")] == [{}]
+    with pytest.raises(UserError, match="arm broken is complete"):
+        check_seeds(schedule.record)
 
 
 def test_a_trial_that_keeps_killing_its_worker_fails(tmp_path):

@@ -6,18 +6,17 @@ from pathlib import Path
 
 from dsrlm.config import Augment, Data
 from dsrlm.errors import UserError
-from dsrlm.tasks.base import Dataset, Example, Published, Task, TestSet
+from dsrlm.tasks.base import Dataset, Example, Published, Task, TestSet, by_k
 from dsrlm.tasks.clutrr import validation
 from dsrlm.tasks.clutrr.augment import rename, swap_genders
 from dsrlm.tasks.clutrr.generator import generate
 from dsrlm.tasks.clutrr.kinship import RELATIONS
 from dsrlm.tasks.clutrr.names import TRAINING_NAMES, VALIDATION_NAMES
 from dsrlm.tasks.clutrr.reader import read_split
-from dsrlm.tasks.clutrr.source import CHECKSUMS
 from dsrlm.tasks.published import read_published
 
 FOLDER = Path(__file__).parent
-PAPER_SPLIT = "089907f8"
+PAPER_TEST_ROWS = [38, 105, 190, 174, 107, 144, 150, 119, 119]  # by k; they tell that split under any file name
 
 
 class Clutrr(Task):
@@ -61,7 +60,7 @@ class Clutrr(Task):
         return rename(swapped, TRAINING_NAMES, rng)
 
     def published(self, data: Data, reads_text: bool) -> list[Published]:
-        if data.path == "generated" or any(split in data.path for split in CHECKSUMS if split != PAPER_SPLIT):
+        if [len(rows) for rows in by_k(self.load_test(data).rows).values()] != PAPER_TEST_ROWS:
             return []
         return read_published(FOLDER / "published.yaml", "text" if reads_text else "graph")
 
