@@ -1,0 +1,29 @@
+"""Tests finished DSR-LM trainings on another CLUTRR split's test files, one file at a time, with no training."""
+
+import argparse
+from pathlib import Path
+
+from dsrlm.errors import run_command
+from dsrlm.tasks.clutrr.reader import parse_csv
+from dsrlm.tasks.clutrr.source import csv_files
+from dsrlm.training.evaluation import accuracies, predict_all
+from dsrlm.training.folder import load_model
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.transfer", description=__doc__)
+    parser.add_argument("split", help="an id, a zip or a folder")
+    parser.add_argument("folders", type=Path, nargs="+")
+    arguments = parser.parse_args()
+    files = {Path(name).name: parse_csv(text, name) for name, text in csv_files(arguments.split, "test").items()}
+    print("training", *(f"{name} ({len(rows)} rows)" for name, rows in files.items()), "all", sep=",")
+    for folder in arguments.folders:
+        model = load_model(folder)
+        scores = [accuracies("test", rows, predict_all(model, rows))["test/accuracy"] for rows in files.values()]
+        sizes = [len(rows) for rows in files.values()]
+        overall = sum(score * size for score, size in zip(scores, sizes, strict=True)) / sum(sizes)
+        print(folder.name, *(f"{score:.4f}" for score in (*scores, overall)), sep=",", flush=True)
+
+
+if __name__ == "__main__":
+    run_command(main)
