@@ -126,6 +126,8 @@ class Loss(Section):
     """The total weight of the learnt templates, which clears out the rules that no story needs."""
     anchor: Weight = 1.0
     """A sentence with two names and one relation's word states that relation."""
+    anchor_by_gender: bool = True
+    """The anchor's word describes the one of the two who has its gender."""
     sparsity: Weight = 0.05
     """A story's total fact probability."""
     distractor: Weight = 1.0

@@ -28,9 +28,7 @@ class DsrLm(Model):
         self.config, self.program = config, program
         self.extractor = None if config.model.backbone == "none" else Extractor(config, program)
         self.rules = RuleWeights(config.rules, program)
-        self.loss_weights = {
-            key: weight for key, weight in effective(config).items() if key.startswith("loss.") and weight
-        }
+        self.in_effect = effective(config)
 
     def losses(self, batch: Sequence[Example]) -> dict[str, tuple[float, Tensor]]:
         program, reasoner = self.program, self.config.reasoner
@@ -49,17 +47,18 @@ class DsrLm(Model):
                 target[row, relation] = example.label == "true" if example.hypothesis else True
             return (losses.cross_entropy(answers, target) * asked).sum() / len(batch)
 
+        by_gender = self.in_effect.get("loss.anchor_by_gender", False)
         terms = {
             "loss.w1": ("answer", answer_loss),
             "loss.w2": ("fact_constraints", lambda: violation(program, facts).mean()),
             "loss.rule_constraints": ("rule_constraints", self.rules.expected_violations),
             "loss.rule_sparsity": ("rule_sparsity", lambda: self.rules.values[self.rules.sampled].sum()),
-            "loss.anchor": ("anchor", lambda: losses.word_anchor(facts, batch, program)),
+            "loss.anchor": ("anchor", lambda: losses.word_anchor(facts, batch, program, by_gender)),
             "loss.sparsity": ("sparsity", lambda: facts.sum() / len(batch)),
             "loss.distractor": ("distractor", lambda: losses.distractor(cast(Extraction, extraction))),
             "loss.facts": ("facts", lambda: losses.true_relations(facts, self._truth(batch))),
         }
-        return {terms[key][0]: (weight, terms[key][1]()) for key, weight in self.loss_weights.items()}
+        return {name: (weight, term()) for key, (name, term) in terms.items() if (weight := self.in_effect.get(key))}
 
     def predict(self, batch: Sequence[Example]) -> list[Prediction]:
         facts = self.extractor([row.story for row in batch]).facts if self.extractor else self._truth(batch)

@@ -14,7 +14,7 @@ KEYS = [f"{section}.{name}" for section, values in Config().model_dump().items()
 TRANSFORMER = "model.freeze_embeddings model.frozen_layers train.precision"
 EXTRACTION = (
     "model.window model.reach model.direct_fact augment.attach loss.w2 loss.anchor loss.sparsity "
-    "loss.distractor loss.facts"
+    "loss.anchor_by_gender loss.distractor loss.facts"
 )
 ENCODER = f"{TRANSFORMER} model.vectors model.dropout optim.lm_lr augment."
 TEMPLATE_WEIGHTS = (
@@ -51,6 +51,7 @@ def unused_settings(config: Config) -> dict[str, str]:
         (rules.init != "file", "rules.init is not file", "rules.file"),
         (rules.init != "prompt", "rules.init is not prompt", "rules.prompt_model"),
         (not config.augment.rename, "augment.rename is off, and names give genders away", "augment.swap_genders"),
+        (config.loss.anchor == 0, "loss.anchor is 0", "loss.anchor_by_gender"),
         (model.window == 1, "model.window is 1", "augment.attach"),
         (model.reach == 0, "model.reach is 0", "loss.distractor"),
         (config.augment.attach == 1, "augment.attach is 1", "loss.distractor"),

@@ -11,6 +11,7 @@ arms:
   no gender swap: {augment.swap_genders: 0}
   no attached story: {augment.attach: 1}
   no word anchor: {loss.anchor: 0}
+  anchor without genders: {loss.anchor_by_gender: false}
   no sparsity: {loss.sparsity: 0}
   no rule sparsity: {loss.rule_sparsity: 0}
   direct fact: {model.direct_fact: true}

@@ -1,5 +1,6 @@
 """Loss terms on the extracted facts."""
 
+import itertools
 import re
 from collections.abc import Sequence
 
@@ -13,8 +14,12 @@ from dsrlm.tasks.base import Example
 TINY = 1e-12
 
 
-def word_anchor(facts: Tensor, batch: Sequence[Example], program: Program) -> Tensor:
-    """Where a sentence has two names and one relation's word, that relation holds in the likelier direction."""
+def word_anchor(facts: Tensor, batch: Sequence[Example], program: Program, by_gender: bool) -> Tensor:
+    """Where a sentence has two names and one relation's word, that relation holds in the likelier direction.
+
+    A model can meet this in the wrong direction, and use another relation as its code for the right one.
+    `by_gender` stops that: the word can only describe someone of its own gender.
+    """
     numbers = {name.lower(): number for number, name in enumerate(program.relations)}
     anchors = []
     for row, example in enumerate(batch):
@@ -23,9 +28,12 @@ def word_anchor(facts: Tensor, batch: Sequence[Example], program: Program) -> Te
             named = {mention.entity for mention in story.mentions if start <= mention.start < end}
             words = [numbers[word] for word in re.findall(r"[\w-]+", story.text[start:end].lower()) if word in numbers]
             if len(named) == 2 and len(words) == 1:
-                anchors.append((row, *named, *words))
-    rows, a, b, relation = torch.tensor(anchors, dtype=torch.long, device=facts.device).reshape(-1, 4).T
-    return -torch.maximum(facts[rows, a, b, relation], facts[rows, b, a, relation]).add(TINY).log().sum() / len(batch)
+                gender = program.attributes[words[0]].get("gender") if by_gender else None
+                pairs = [(a, b) for a, b in itertools.permutations(named) if not gender or example.genders[b] == gender]
+                if pairs:
+                    anchors.append((row, words[0], *pairs[0], *pairs[-1]))
+    rows, relation, a, b, c, d = torch.tensor(anchors, dtype=torch.long, device=facts.device).reshape(-1, 6).T
+    return -torch.maximum(facts[rows, a, b, relation], facts[rows, c, d, relation]).add(TINY).log().sum() / len(batch)
 
 
 def distractor(extraction: Extraction) -> Tensor:

@@ -36,7 +36,7 @@ class Custom(Task):
 
     def unused(self, data: Data) -> dict[str, str]:
         keys = "data.rows data.eval_rows data.validation data.train_depth data.pool data.wording data.clean"
-        return {"data.task is custom": f"{keys} augment.rename augment.swap_genders"}
+        return {"data.task is custom": f"{keys} augment.rename augment.swap_genders loss.anchor_by_gender"}
 
     def _read(self, data: Data, split: str) -> list[Example]:
         path = Path(data.path) / f"{split}.jsonl"

@@ -32,24 +32,25 @@ reasoner:
   provenance: sum
   eval_provenance: max
 loss:
-  w1: 0.9352913704369938
-  w2: 0.022141968918435413
+  w1: 1.0
+  w2: 0.1
   rule_sparsity: 0.004
   anchor: 1.0
+  anchor_by_gender: true
   sparsity: 0.05
   distractor: 1.0
   facts: 0.0
 optim:
   lm_lr: 0.0001
   head_lr: 0.001
-  rule_lr: 0.010913451599626318
+  rule_lr: 0.015
   toggle_period: 0
   schedule: linear
 train:
-  epochs: 1.5
+  epochs: 1.0
   batch_size: 16
   validations: 1
-  seed: 100
+  seed: 200
   device: auto
   precision: auto
   threads: 1

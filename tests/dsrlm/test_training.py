@@ -206,6 +206,7 @@ CHANGES = {
     "loss.rule_constraints": (1.0, {"rules.filter": False}),
     "loss.rule_sparsity": (1.0, {}),
     "loss.anchor": (0.0, {}),
+    "loss.anchor_by_gender": (False, {}),
     "loss.sparsity": (1.0, {}),
     "loss.distractor": (0.0, {}),
     "loss.facts": (1.0, {}),

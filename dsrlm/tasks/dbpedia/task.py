@@ -45,7 +45,7 @@ class Dbpedia(Task):
         return TestSet(*self._rows(data, "test", DEPTHS, data.eval_rows))
 
     def unused(self, data: Data) -> dict[str, str]:
-        unused = {"data.task is dbpedia": "data.validation augment.rename augment.swap_genders"}
+        unused = {"data.task is dbpedia": "data.validation augment.rename augment.swap_genders loss.anchor_by_gender"}
         return unused | ({} if data.path == "generated" else {"data.path is not generated": "data.pool data.wording"})
 
     def find_entities(self, text: str) -> Story:
