@@ -23,5 +23,5 @@ without_gpu:
   base:
     model: {backbone: sentence-transformers/all-MiniLM-L6-v2, frozen_layers: 0}
     optim: {lm_lr: 2e-4, rule_lr: 0.03}
-    train: {epochs: 0.3, validations: 1}
+    train: {epochs: 0.25, validations: 1}
   resources: {gpus: 0, cpus: 1}
