@@ -8,7 +8,7 @@ from pathlib import Path
 from rich import box
 from rich.console import Console
 from rich.live import Live
-from rich.table import Table
+from rich.table import Column, Table
 
 from dsrlm.settings import DEFAULTS, effective
 from harness.execution.capacity import Capacity, slots
@@ -26,7 +26,9 @@ def say(text: str) -> None:
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]], caption: str | None = None) -> Table:
-    drawn = Table(*header, box=box.SIMPLE_HEAD, caption=caption, pad_edge=False)
+    drawn = Table(
+        *(Column(name, overflow="fold") for name in header), box=box.SIMPLE_HEAD, caption=caption, pad_edge=False
+    )
     for row in rows:
         drawn.add_row(*row)
     return drawn
