@@ -75,7 +75,7 @@ class Findings:
         self.ours = self._our_curves()
         self.others = [_from_metrics(job.arm, "reference", job.metrics) for job in record.select("reference")]
         self.others += [_from_metrics(f"{name} (published)", "published", m) for name, m, _ in self.study["published"]]
-        self.comparisons = self._compare() if self.kind != "sweep" else []
+        self.comparisons = self._compare() if self.kind == "ablation" else []
 
     @property
     def featured(self) -> Job | None:
@@ -203,9 +203,10 @@ class Findings:
         if self.kind == "sweep":
             return [self._curve(f"trial {self.winner.number}", [self.winner])] if self.winner else []
         arms = {arm: ranked(self.record.select("seed", arm)) for arm in self.record.facts["arms"]}
-        return [
-            self._curve(self.study["name"] if self.kind == "final" else arm, jobs) for arm, jobs in arms.items() if jobs
-        ]
+        if self.kind == "final":
+            model = self.record.facts["arms"][BASE]["signature"]["model.kind"]
+            arms = {f"{'DSR-LM' if model == 'dsr' else model} (ours)": arms[BASE]}
+        return [self._curve(name, jobs) for name, jobs in arms.items() if jobs]
 
     def _curve(self, name: str, jobs: list[Job]) -> Curve:
         seeds = {job.number: Predictions.read(self.folder_of(job)) for job in sorted(jobs, key=lambda job: job.number)}
