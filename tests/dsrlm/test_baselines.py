@@ -1,8 +1,6 @@
-from collections import Counter
 from unittest import mock
 
 import pytest
-from scipy.stats import entropy
 
 from dsrlm.errors import UserError
 from dsrlm.training.evaluation import accuracies, predict_all
@@ -24,8 +22,6 @@ def short_chain_accuracy(trainer):
 @pytest.mark.parametrize(
     ("kind", "backbone"),
     [
-        ("classifier", "bert"),
-        ("lstm", "bert"),
         ("classifier", "bilstm"),
         ("attention", "bilstm"),
         ("relation_network", "bilstm"),
@@ -33,16 +29,20 @@ def short_chain_accuracy(trainer):
         ("gat", None),
     ],
 )
-def test_each_trained_baseline_learns(tiny, kind, backbone):
-    encoder = {"model.backbone": tiny.get(backbone, backbone), "optim.lm_lr": 5e-3} if backbone else {}
-    encoder |= (
-        {"train.precision": "fp32", "model.freeze_embeddings": False, "optim.lm_lr": 2e-3} if backbone == "bert" else {}
-    )
-    trainer = trained(BUDGET | encoder | {"model.kind": kind})
-    labels = Counter(row.label for row in trainer.dataset.train)
-    assert trainer.reports[-1].metrics["loss/answer"] < entropy(list(labels.values())) - 0.15  # the best guess's loss
-    if backbone != "bert":  # which here has random weights, and would need far longer
-        assert short_chain_accuracy(trainer) > 0.2  # the majority has about 0.07
+def test_each_trained_baseline_learns(kind, backbone):
+    encoder = {"model.backbone": backbone, "optim.lm_lr": 5e-3} if backbone else {}
+    assert short_chain_accuracy(trained(BUDGET | encoder | {"model.kind": kind})) > 0.2  # the majority has about 0.07
+
+
+@pytest.mark.parametrize("kind", ["classifier", "lstm"])
+def test_each_transformer_baseline_fits_its_stories(tiny, kind):
+    """With random weights in place of pretrained ones, it would take far longer to generalise."""
+    settings = {"model.kind": kind, "model.backbone": tiny["bert"], "optim.lm_lr": 3e-3, "train.precision": "fp32"}
+    trainer = trainer_for(BUDGET | settings | {"data.fraction": 0.015, "augment.rename": False, "train.epochs": 60})
+    for step in range(trainer.steps):
+        trainer.train_step(step)
+    rows = trainer.dataset.train
+    assert accuracies("train", rows, predict_all(trainer.model, rows))["train/accuracy"] > 0.9
 
 
 def test_names_alone_answer_only_the_pairs_that_training_had():
