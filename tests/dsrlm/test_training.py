@@ -88,8 +88,9 @@ def test_a_folder_is_not_overwritten_by_another_training(folder):
 
 def test_a_users_own_domain_trains_and_its_folder_stands_alone(tmp_path):
     shutil.copytree(ROOT / "examples/workplace", tmp_path / "mine")
-    with open(tmp_path / "mine/program.dsr", "a") as program:
-        program.write("relation notboss: level=9\nnotboss(A, B) :- not boss(A, B)\n")  # true nearly everywhere
+    program = tmp_path / "mine/program.dsr"
+    negation = "relation notboss: level=9\nnotboss(A, B) :- not boss(A, B)\n"  # true nearly everywhere
+    program.write_text(program.read_text().replace("exclusive\n", f"exclusive\n{negation}"))
     metrics = train(
         read_config(tmp_path / "mine/config.yaml", LSTM | {"train.threads": 1, "train.epochs": 25}), tmp_path / "out"
     )
