@@ -180,7 +180,7 @@ def read_vectors(path: Path) -> tuple[dict[str, int], Tensor]:
         with path.open(encoding="utf-8-sig") as file:
             for number, line in enumerate(itertools.islice(file, MAX_VECTORS), start=1):
                 where = f"{path}, line {number}"
-                word, *cells = line.split() or [""]
+                word, *cells = re.findall(r"\S+", line, re.ASCII) or [""]  # a word may hold a no-break space
                 if not word or (not rows and len(cells) == 1):  # blank, or the header of two counts
                     continue
                 rows.append(np.array(cells, dtype=np.float32))

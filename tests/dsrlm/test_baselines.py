@@ -80,7 +80,7 @@ def test_a_prompted_model_answers_with_its_likeliest_label(tiny, backbone, setti
 
 def test_word_vectors_come_from_their_file(tmp_path):
     path = tmp_path / "vectors.txt"
-    path.write_bytes(b"\xef\xbb\xbf2 3\r\nson 1 2 3\r\n\r\nMary 4 5 6e-1 \r\n")
+    path.write_bytes(b"\xef\xbb\xbf2 3\r\nson 1 2 3\r\n\r\nMary 4 5 6e-1 \r\n\xc2\xa0 7 8 9")
     settings = {"model.backbone": "bilstm", "model.vectors": str(path)}
     trainer = trainer_for(settings)
     trainer.train_step(0)

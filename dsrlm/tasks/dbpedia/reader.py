@@ -89,7 +89,8 @@ def _stream(files: Iterable[Path]) -> Iterator[tuple[str, Row, int]]:
 
 
 def to_example(row: Row, program: Program) -> Example:
-    sentences = [row.context[start:end].strip() for start, end in Story(row.context, (), ()).sentences()]
+    context = " ".join(row.context.split())
+    sentences = [context[start:end].strip() for start, end in Story(context, (), ()).sentences()]
     story = find_entities(" ".join(sentence for sentence in sentences if not sentence.startswith("If ")))
     hypothesis, facts = atoms(row.hypothesis), atoms(row.facts)
     if len(hypothesis) != 1 or len(facts) != row.facts.count("("):

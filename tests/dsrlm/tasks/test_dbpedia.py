@@ -16,7 +16,7 @@ TASK = get_task("dbpedia")
 SMALL = {"data.task": "dbpedia", "data.rows": 64, "data.eval_rows": 8, "train.threads": 1}
 ROW = {
     "id": "Chain_1_7",
-    "context": "The child of Anne is Lucy. If one thing, then another. The battle of Bob is not in fourth_war.",
+    "context": "The child of Anne is Lucy. If\u00a0one thing, then another. The battle of Bob is not in fourth_war.",
     "facts": "child(Anne,Lucy). negbattle(Bob,fourth_war).",
     "rule": "parent(A,B) :- child(B,A).",
     "rule_support": 0.9,
