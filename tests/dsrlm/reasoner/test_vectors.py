@@ -9,7 +9,7 @@ import pytest
 from dsrlm.errors import UserError
 from dsrlm.reason import Case, read_cases, solve
 from dsrlm.settings import build
-from tests.helpers import ROOT, run, trainer_for
+from tests.helpers import ROOT, read_csv, run, trainer_for
 
 VECTORS = ROOT / "tests/data/scallop_vectors.json"
 CASES = json.loads(VECTORS.read_text())["cases"]
@@ -68,3 +68,25 @@ def test_both_engines_train_alike(tiny):
         trainer = trainer_for(settings | {"reasoner.engine": engine})
         losses.append([trainer.train_step(step)["answer"] for step in range(6)])
     np.testing.assert_allclose(*losses, rtol=0.01)
+
+
+@needs_scallop
+def test_both_engines_sweep_alike_in_ray_workers(tmp_path):
+    (tmp_path / "engines.yaml").write_text(
+        """
+name: engines
+base:
+  data: {path: generated, rows: 100, eval_rows: 4}
+  model: {backbone: none}
+  rules: {samples: 150}
+  reasoner: {provenance: topk, eval_provenance: topk}
+space:
+  reasoner.engine: [native, scallop]
+search: {pruner: none}
+"""
+    )
+    run("harness.sweep", "engines.yaml", "--out", "out", cwd=tmp_path)
+    trials = read_csv(tmp_path / "out/trials.csv")
+    assert {row["reasoner.engine"]: row["state"] for row in trials} == {"native": "complete", "scallop": "complete"}
+    first, second = (float(row["score"]) for row in trials)
+    assert first > 0 and second == pytest.approx(first, abs=0.06)
