@@ -73,9 +73,9 @@ def main() -> None:
     shares: dict[str, list[float]] = {}
     for seed in range(arguments.seeds):
         curves = Curves(plan.arms[0])
-        *_, (budget, target) = itertools.islice(
-            run_search(curves, Search(seed=seed, sampler="random", pruner="none")), RANDOM_TRIALS
-        )
+        # With the contenders' seed, they would be handed the reference's own best point.
+        reference = Search(seed=seed + 1000, sampler="random", pruner="none")
+        *_, (budget, target) = itertools.islice(run_search(curves, reference), RANDOM_TRIALS)
         for sampler, pruner in itertools.product(("tpe", "random"), PRUNERS):
             progress = run_search(curves, Search.model_validate({"seed": seed, "sampler": sampler, "pruner": pruner}))
             steps, best = next(
