@@ -54,7 +54,7 @@ class Comparison(NamedTuple):
 
 
 def percent(value: float | None, signed: bool = False) -> str:
-    return "" if value is None else f"{100 * value:{'+' * signed}.1f}"
+    return "" if value is None else f"{100 * value:{'+' * signed}z.1f}"
 
 
 def interval(estimate: Estimate | None, signed: bool = False) -> str:
@@ -113,7 +113,8 @@ class Findings:
             sentences += [note.partition(". ")[0].rstrip(".") + "." for _, _, note in self.study["published"][:1]]
         elif self.kind != "sweep":
             sentences.append("No training has been tested yet.")
-        for verdict in dict.fromkeys(c.verdict for c in self.comparisons if c.verdict):
+        surest_first = sorted(self.comparisons, key=lambda c: _p_value(c.difference))
+        for verdict in dict.fromkeys(c.verdict for c in surest_first if c.verdict):
             names = [
                 f"{c.curve.name} ({percent(c.difference.mean, True)})" if c.difference else c.curve.name
                 for c in self.comparisons
@@ -239,7 +240,7 @@ class Findings:
                     np.stack([curve.seeds[s].correct - base.seeds[s].correct for s in shared])
                 )
         # An arm with no verdict yet still counts in the family of tests.
-        corrected = statistics.holm([1.0 if d.p_value is None else d.p_value for d in differences.values()])
+        corrected = statistics.holm([_p_value(difference) for difference in differences.values()])
         comparisons = []
         for curve in self.ours:
             difference = differences.get(curve.name)
@@ -257,6 +258,10 @@ class Findings:
                 )
             comparisons.append(Comparison(curve, difference, verdict))
         return comparisons
+
+
+def _p_value(difference: Estimate | None) -> float:
+    return 1.0 if difference is None or difference.p_value is None else difference.p_value
 
 
 def _from_metrics(name: str, kind: str, metrics: dict[str, float]) -> Curve:
