@@ -1,4 +1,4 @@
-"""Tests finished DSR-LM trainings on another CLUTRR split's test files, one file at a time, with no training."""
+"""Scores finished DSR-LM trainings on each test file of a CLUTRR split, which need not be the one they trained on."""
 
 import argparse
 from pathlib import Path
@@ -11,7 +11,7 @@ from dsrlm.training.folder import load_model
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.transfer", description=__doc__)
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.by_file", description=__doc__)
     parser.add_argument("split", help="an id, a zip or a folder")
     parser.add_argument("folders", type=Path, nargs="+")
     arguments = parser.parse_args()
