@@ -10,6 +10,7 @@ import os
 import tempfile
 from collections.abc import Callable, Iterator
 from typing import Any
+from unittest import mock
 
 import ray
 from ray import tune
@@ -20,6 +21,7 @@ from ray.tune.search import Searcher
 from dsrlm.config import Data
 from dsrlm.settings import validate
 from harness import data
+from harness.execution.actors import ActorManager
 from harness.execution.capacity import slots
 from harness.execution.cluster import capacity
 from harness.execution.training import Assignment, Outcome, Training
@@ -120,7 +122,11 @@ def run(schedule: Schedule, training: Training) -> None:
     share = schedule.plan.share
     # With a place waiting for every worker, none is torn down between jobs.
     os.environ["TUNE_MAX_PENDING_TRIALS_PG"] = str(max(1, slots(share, capacity())))
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch, contextlib.suppress(Finished):
+    with (
+        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch,
+        mock.patch("ray.tune.execution.tune_controller.RayActorManager", ActorManager),
+        contextlib.suppress(Finished),
+    ):
         tune.run(
             Worker,
             name="trials",
