@@ -16,7 +16,7 @@ from harness.execution.training import Assignment, Outcome, Training
 CACHED_DATASETS = 4
 
 
-@dataclass
+@dataclass(repr=False)  # Tune formats every result for its debug log, which takes a minute for a large checkpoint
 class Parcel:
     """Tune keeps every trial's last result, so the driver takes the outcome, and its weights, out again."""
 

@@ -64,3 +64,9 @@ def test_a_trial_goes_on_from_its_checkpoint_when_ray_loses_a_result(finished):
 def test_ray_lets_go_of_a_checkpoint_once_it_is_saved(finished):
     held = json.loads((finished / "held.json").read_text())
     assert max(held) - min(held) < STEPS / 3
+
+
+def test_logging_a_result_does_not_spell_out_its_weights():
+    # In a process of its own, as this one must not import Ray before `connect` has prepared it.
+    code = "from harness.execution.worker import *; print(Parcel(Outcome('running', checkpoint=bytes(10_000))))"
+    assert 0 < len(subprocess.check_output([sys.executable, "-c", code])) < 100
