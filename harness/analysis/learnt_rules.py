@@ -24,10 +24,10 @@ def audit(folder: Path) -> RuleAudit | None:
     top = list(learnt)[:TOP]
     marks = {rule: "" if not given else "given" if rule in given else "not given" for rule in top}
     rows = [[program.in_words(clauses[rule]), f"{learnt[rule]:.3f}", f"{first[rule]:.3f}", marks[rule]] for rule in top]
-    if learnt == first or not given:
-        return RuleAudit(
-            rows, "The rules were given, not learnt." if learnt == first else "The program has no given table."
-        )
+    if learnt == first:
+        return RuleAudit(rows, "The rules have their first weights: they were given, or training had not moved them.")
+    if not given:
+        return RuleAudit(rows, "The program has no given table.")
 
     def guesses(weights: dict[str, float]) -> dict[tuple[int, ...], str]:
         """The heaviest conclusion of each pair of relations."""
