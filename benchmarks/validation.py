@@ -7,9 +7,10 @@ from pathlib import Path
 
 from scipy.stats import spearmanr
 
-from dsrlm.errors import run_command
+from dsrlm.command import run_command
 from dsrlm.files import dump_csv
-from harness.record import Record, ranked
+from harness.study.storage import Record
+from harness.study.types import ranked
 
 COLUMNS = {"val": "val/accuracy", "random_split_val": "random_val/accuracy", "test": "test/accuracy"}
 
@@ -20,7 +21,7 @@ def main() -> None:
     record = Record(parser.parse_args().folder)
     means = {
         arm: [round(statistics.fmean(job.metrics[metric] for job in seeds), 4) for metric in COLUMNS.values()]
-        for arm in record.facts["arms"]
+        for arm in record.metadata.arms
         if (seeds := ranked(record.select("seed", arm)))
     }
     print(dump_csv(("config", *COLUMNS), [(arm, *scores) for arm, scores in means.items()]), end="")

@@ -1,11 +1,8 @@
-"""Mistakes of the user's, and how a command ends on one."""
+"""Mistakes of the user's, and other faults that have a remedy."""
 
 import difflib
-import io
 import reprlib
-import shlex
-import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import TypeVar, cast
 
 from pydantic import BaseModel, ValidationError
@@ -15,6 +12,10 @@ Schema = TypeVar("Schema", bound=BaseModel)
 
 class UserError(Exception):
     """A problem that the user can mend; the message says how."""
+
+
+class DamagedCheckpoint(Exception):
+    """Its training has to start again."""
 
 
 def suggest(name: object, known: Iterable[str]) -> str:
@@ -39,17 +40,7 @@ def parse_as(schema: type[Schema], content: object) -> Schema:
     raise UserError(f"{key or 'it'} is {reprlib.repr(first['input'])}: {first['msg']}")
 
 
-def this_command() -> str:
-    return shlex.join(["python", *sys.orig_argv[1:]])
-
-
-def run_command(main: Callable[[], None]) -> None:
-    cast(io.TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")  # batch jobs often have an ASCII locale
-    try:
-        main()
-    except (UserError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
-        sys.exit(2)
-    except KeyboardInterrupt:
-        print(f"Interrupted. To go on, run the same command again:\n  {this_command()}", file=sys.stderr)
-        sys.exit(130)
+def is_out_of_memory(error: BaseException) -> bool:
+    """torch raises a RuntimeError for that, on a CPU and on a GPU."""
+    words = ("out of memory", "can't allocate memory", "std::bad_alloc")
+    return isinstance(error, MemoryError) or (isinstance(error, RuntimeError) and any(w in str(error) for w in words))

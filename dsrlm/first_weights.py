@@ -1,5 +1,6 @@
 """First weights for learnt rules: random, from a file, or from a prompted language model."""
 
+import contextlib
 import hashlib
 import itertools
 import json
@@ -9,10 +10,11 @@ import torch
 from rich.progress import track
 
 from dsrlm.config import Config
-from dsrlm.errors import UserError
-from dsrlm.files import cache_folder, csv_rows, read_text, write_atomically
+from dsrlm.files import cache_folder, write_atomically
+from dsrlm.identity import code_id, of_model, running_code
 from dsrlm.pretrained import LanguageModel
 from dsrlm.reasoner.program import Program, slot_count
+from dsrlm.rule_files import read_weights
 from dsrlm.rules import RuleWeights
 
 
@@ -33,42 +35,19 @@ def initialise(rules: RuleWeights, config: Config) -> None:
     rules.project()
 
 
-def read_weights(path: Path, program: Program) -> dict[str, float]:
-    """Weights by the spelling of their rule."""
-    known = {"".join(spelling.lower().split()): spelling for spelling in map(program.spell, program.candidates())}
-    weights: dict[str, float] = {}
-    for number, row in csv_rows(read_text(path), path, ("r1", "r2", "r3", "weight")):
-        written = row.get("rule") or f"composite({row['r1']}, {row['r2']}, {row['r3']})"
-        rule = known.get("".join(written.lower().split()))
-        if rule is None or rule in weights:
-            raise UserError(
-                f"{path}, row {number}: {written} {'stands twice' if rule else 'is not a rule of the program'}"
-            )
-        try:
-            weights[rule] = float(row["weight"])
-            if not 0 <= weights[rule] <= 1:
-                raise ValueError
-        except ValueError:
-            raise UserError(f"{path}, row {number}: a weight is a number from 0 to 1, not {row['weight']!r}") from None
-    if not weights:
-        raise UserError(f"{path} holds no rules")
-    return weights
-
-
 def prompted_weights(program: Program, model_name: str, device: str) -> dict[str, float]:
     """The model's probabilities, normalised over the relations or over yes and no. They are cached on disk."""
     relations = [program.relations[number] for number in program.positive_relations]
-    # A folder can be overwritten under the same name.
-    stamps = [file.stat().st_mtime_ns for file in sorted(Path(model_name).glob("*"))]
-    key = hashlib.sha256(json.dumps([model_name, stamps, relations, program.prompts]).encode()).hexdigest()
-    path = cache_folder() / f"prompted-{key[:16]}.json"
-    if not path.exists():
-        model = LanguageModel("rules.prompt_model", model_name, device)
-        weights = {}
-        for template, prompt in program.prompts.items():
-            weights.update(_ask(model, template, prompt or "", relations))
-        write_atomically(path, json.dumps(weights))
-    return dict(json.loads(path.read_text()))
+    asked = [of_model("rules.prompt_model", model_name), code_id(running_code()), device, relations, program.prompts]
+    path = cache_folder() / f"prompted-{hashlib.sha256(json.dumps(asked).encode()).hexdigest()[:16]}.json"
+    with contextlib.suppress(FileNotFoundError, ValueError):  # a damaged one is made again
+        return dict(json.loads(path.read_text()))
+    model = LanguageModel("rules.prompt_model", model_name, device)
+    weights = {}
+    for template, prompt in program.prompts.items():
+        weights.update(_ask(model, template, prompt or "", relations))
+    write_atomically(path, json.dumps(weights))
+    return weights
 
 
 def _ask(model: LanguageModel, template: str, prompt: str, relations: list[str]) -> dict[str, float]:

@@ -1,10 +1,10 @@
 """Answers a question about a story with a trained model, and prints the proof."""
 
-import argparse
+import os
 import re
-from pathlib import Path
 
-from dsrlm.errors import UserError, run_command, suggest
+from dsrlm.command import Parser, run_command, user_path
+from dsrlm.errors import UserError, suggest
 from dsrlm.tasks import get_task
 from dsrlm.tasks.base import Example
 from dsrlm.tasks.story import Story
@@ -19,7 +19,7 @@ def find_people(text: str, known: list[str], ner_model: str) -> Story:
     from dsrlm.pretrained import load_pretrained
 
     text = Story.from_brackets(text).text
-    tokenizer, model = load_pretrained("--ner-model", ner_model, "AutoModelForTokenClassification")
+    tokenizer, model = load_pretrained("--ner-model", os.path.expanduser(ner_model), "AutoModelForTokenClassification")
     found = pipeline("token-classification", model, tokenizer=tokenizer, aggregation_strategy="first", stride=64)(text)
     names = {text[span["start"] : span["end"]] for span in found if span["entity_group"].startswith("PER")}
     pattern = "|".join(map(re.escape, sorted({*names, *known}, key=len, reverse=True)))
@@ -34,8 +34,8 @@ def parse_stated_rule(text: str) -> tuple[str, float]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m dsrlm.predict", description=__doc__)
-    parser.add_argument("folder", type=Path, help="a training's folder, or a finished sweep's")
+    parser = Parser("dsrlm.predict", __doc__)
+    parser.add_argument("folder", type=user_path, help="a training's folder, or a finished sweep's")
     parser.add_argument("story", help="with every name in [brackets], or with none")
     parser.add_argument("--query", nargs=2, metavar=("A", "B"), required=True, help="asks what B is to A")
     parser.add_argument("--relation", help="asks instead whether this relation holds from A to B")

@@ -1,11 +1,14 @@
 """Loading Hugging Face models, and asking language models how likely some words are."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import torch
+from safetensors import SafetensorError
 from torch import Tensor
 
+from dsrlm import hub
 from dsrlm.errors import UserError
 
 
@@ -15,16 +18,19 @@ def load_pretrained(key: str, name: str, auto_class: str) -> tuple[Any, Any]:
 
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
+    local = Path(name).is_dir()
+    source = name if local else hub.repository(name)
+    options = {"revision": None if local else hub.revision(key, name), "trust_remote_code": False}
     try:
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(0)
             if auto_class == "language":
-                auto_class = _language_class(transformers.AutoConfig.from_pretrained(name, trust_remote_code=False))
+                auto_class = _language_class(transformers.AutoConfig.from_pretrained(source, **options))
             model, loading = getattr(transformers, auto_class).from_pretrained(
-                name, dtype=torch.float32, trust_remote_code=False, output_loading_info=True
+                source, dtype=torch.float32, output_loading_info=True, **options
             )
-        tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-    except (OSError, ValueError) as error:
+        tokenizer = transformers.AutoTokenizer.from_pretrained(source, **options)
+    except (OSError, ValueError, SafetensorError) as error:
         raise UserError(f"{key}: cannot load {name!r}. Give a Hugging Face name or a folder. ({error})") from None
     if missing := [weight for weight in loading["missing_keys"] if "pooler" not in weight]:
         raise UserError(

@@ -1,6 +1,5 @@
 """Answers small cases of facts and composite rules, and prints probabilities and gradients as JSON."""
 
-import argparse
 import json
 from pathlib import Path
 from typing import Annotated, Any, get_args
@@ -9,7 +8,8 @@ from pydantic import BaseModel, Field
 
 from dsrlm.config import Natural, Provenance, Share
 from dsrlm.effects import check_engine
-from dsrlm.errors import UserError, parse_as, run_command
+from dsrlm.command import Parser, run_command, user_path
+from dsrlm.errors import UserError, parse_as
 from dsrlm.files import read_text
 from dsrlm.reasoner.program import MAX_ENTITIES, Clause, Program, instantiate
 
@@ -82,8 +82,8 @@ def read_cases(path: Path) -> list[Case]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m dsrlm.reason", description=__doc__)
-    parser.add_argument("cases", type=Path, help="a JSON file of cases")
+    parser = Parser("dsrlm.reason", __doc__)
+    parser.add_argument("cases", type=user_path, help="a JSON file of cases")
     parser.add_argument("--provenance", required=True, choices=get_args(Provenance))
     parser.add_argument("--k", type=int, help="proofs kept by topk (default: 3)")
     parser.add_argument("--engine", choices=("native", "scallop"), default="native")

@@ -1,6 +1,6 @@
 """Settings as users write them: dotted keys, config files and --set."""
 
-import argparse
+import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -9,13 +9,15 @@ from pydantic import ValidationError
 
 from dsrlm.config import Config
 from dsrlm.effects import check_combination, unused_settings
-from dsrlm.errors import UserError, suggest
+from dsrlm.errors import UserError
 from dsrlm.files import dump_yaml, parse_yaml, read_mapping
+from dsrlm.hints import hint_for_key, hint_for_value
 from dsrlm.tasks import get_task
 
 FORMAT_VERSION = 1
 TRAINER_PATH_KEYS = ("data.program", "rules.file", "rules.prompt_model", "model.vectors", "model.backbone")
 PATH_KEYS = ("data.path", "data.pool", *TRAINER_PATH_KEYS)
+NOT_PATHS = ("", "generated", "none", "bilstm", "auto")
 Settings = dict[str, Any]  # by dotted key
 
 
@@ -43,13 +45,15 @@ DEFAULTS = flatten(Config().model_dump())
 
 def check_key(key: str) -> None:
     if key not in DEFAULTS:
-        raise UserError(f"{key} is not a setting. {suggest(key, DEFAULTS)}")
+        raise UserError(f"{key} is not a setting. {hint_for_key(key, DEFAULTS)}")
 
 
 def validate(settings: Settings) -> Config:
     """Checks types and ranges, with no regard to how the settings combine."""
-    for key in settings:
+    for key, value in settings.items():
         check_key(key)
+        if key in PATH_KEYS and (hint := hint_for_value(key, value)) and not os.path.exists(str(value)):
+            raise UserError(f"{key} is {value!r}. {hint}")
     try:
         config = Config.model_validate(nest(settings))
     except ValidationError as error:
@@ -57,8 +61,8 @@ def validate(settings: Settings) -> Config:
         wanted = [
             e["msg"].removeprefix("Input should be ") for e in error.errors() if e["loc"][:2] == tuple(key.split("."))
         ]
-        quotes = " Put it in quotes." if wanted == ["a valid string"] else ""
-        raise UserError(f"{key} is {settings[key]!r}, but must be {' or '.join(wanted)}.{quotes}") from None
+        hint = hint_for_value(key, settings[key]) or "Put it in quotes." * (wanted == ["a valid string"])
+        raise UserError(f"{key} is {settings[key]!r}, but must be {' or '.join(wanted)}. {hint}".strip()) from None
     return Config.model_validate(nest({**get_task(config.data.task).defaults, **settings}))
 
 
@@ -101,24 +105,22 @@ def anchor_paths(settings: Settings, folder: Path) -> Settings:
     """Makes paths absolute, as trials run elsewhere. They are sought in `folder`, then the current one."""
 
     def anchored(key: str, value: Any) -> Any:
-        if key not in PATH_KEYS or not isinstance(value, str) or value in ("", "generated", "none", "bilstm", "auto"):
+        if key not in PATH_KEYS or not isinstance(value, str) or value in NOT_PATHS:
             return value
-        places = (base / Path(value).expanduser() for base in (folder, Path.cwd()))
+        places = (base / os.path.expanduser(value) for base in (folder, Path.cwd()))
         return next((str(place.resolve()) for place in places if place.exists()), value)
 
     return {key: anchored(key, value) for key, value in settings.items()}
 
 
-def differences(before: Settings, after: Settings) -> str:
-    """One line for each key that changed."""
-    changed = [key for key in {**before, **after} if before.get(key) != after.get(key)]
-    return "\n".join(f"  {key}: {before.get(key, 'unset')} -> {after.get(key, 'unset')}" for key in changed)
+def differences(before: Settings, after: Settings, with_paths: bool = False) -> list[str]:
+    """A line for each setting that both have, and that differs. A file counts by its content: see `identity`."""
 
+    def moved(key: str) -> bool:
+        return key in PATH_KEYS and not {before[key], after[key]} & {None, *NOT_PATHS}
 
-def add_set_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--set", action="append", default=[], metavar="KEY=VALUE", help="a trainer setting; may be repeated"
-    )
+    changed = [key for key in before if after.get(key, before[key]) != before[key]]
+    return [f"{key}: {before[key]} -> {after[key]}" for key in changed if with_paths or not moved(key)]
 
 
 def parse_assignments(assignments: Iterable[str]) -> Settings:

@@ -13,7 +13,9 @@ from rich.table import Column, Table
 from dsrlm.settings import DEFAULTS, effective
 from harness.execution.capacity import Capacity, slots
 from harness.plan import Plan
-from harness.record import Job, Record, ranked, spell
+from harness.study.comparability import ONE_VALIDATION, can_be_pruned
+from harness.study.storage import Record
+from harness.study.types import Job, format_settings, ranked
 from harness.tracking.mirror import tracking_uri
 
 SHOWN_JOBS = 12
@@ -34,7 +36,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]], caption: str | N
     return drawn
 
 
-def announce(plan: Plan, folder: Path, capacity: Capacity | None) -> None:
+def announce(plan: Plan, folder: Path, capacity: Capacity | None, data_notes: Sequence[str]) -> None:
     say(f"{plan.kind.capitalize()} {plan.name}, in {folder}")
     if plan.without_gpu:
         say("There is no GPU, so the spec's without_gpu part applies.")
@@ -43,20 +45,24 @@ def announce(plan: Plan, folder: Path, capacity: Capacity | None) -> None:
     base = plan.arms[0]
     changed = {
         key: value
-        for key, value in effective(base.first_config).items()
+        for key, value in effective(base.configs[0]).items()
         if value != DEFAULTS[key] and key not in base.space
     }
-    say(f"Base: {spell(changed)}")
+    say(f"Base: {format_settings(changed)}")
     if plan.seeds:
         say(f"Seeds: {', '.join(map(str, plan.seeds))}")
     for arm in plan.arms:
         if arm is not base:
-            say(f"Arm {arm.name}: {spell(arm.own)}")
+            say(f"Arm {arm.name}: {format_settings(arm.own)}")
         if arm.space:
-            say(f"Search: {spell(plan.search.model_dump(exclude_none=True))}")
+            search = plan.search.model_dump(exclude_none=True)
+            if search["pruner"] != "none" and not can_be_pruned(arm):
+                search["pruner"] = f"none, as {ONE_VALIDATION}."
+            say(f"Search: {format_settings(search)}")
         for key, dimension in arm.space.items():
-            fixed = {**arm.inherited, **arm.own}
-            say(f"  {key}: {dimension}" + (f", in place of {fixed[key]}" if key in fixed else ""))
+            say(f"  {key}: {dimension}" + (f", in place of {arm.inherited[key]}" if key in arm.inherited else ""))
+    for note in data_notes:
+        say(note)
 
 
 @contextlib.contextmanager
@@ -66,7 +72,7 @@ def live_table(plan: Plan, record: Record) -> Iterator[Callable[[Job], None]]:
     def row(job: Job) -> tuple[str, ...]:
         name = f"{job.kind} {job.number}" if plan.kind != "ablation" else f"{job.arm}, {job.kind} {job.number}"
         done = f"{job.reports[-1].share if job.reports else 0:.0%}"
-        return name, job.state, done, "" if job.score is None else f"{job.score:.4f}", spell(job.params)
+        return name, job.state, done, "" if job.score is None else f"{job.score:.4f}", format_settings(job.params)
 
     def draw() -> Table:
         jobs = list(record.jobs.values())
@@ -83,7 +89,7 @@ def live_table(plan: Plan, record: Record) -> Iterator[Callable[[Job], None]]:
 
     def log(job: Job) -> None:
         if job.state != "running":
-            say("  ".join(row(job)) + "".join(f"\n  {line}" for line in job.note.strip().splitlines()[-1:]))
+            say("  ".join(row(job)) + f"\n  {job.cause}" * bool(job.note))
 
     if console.is_terminal:
         with Live(console=console, get_renderable=draw, refresh_per_second=1):
@@ -109,5 +115,5 @@ def show_conclusion(record: Record) -> None:
     say(f"Report: {record.folder / 'report.html'}\nNext:")
     uri = tracking_uri()
     say(f"  open {uri}" if uri.startswith("http") else f"  {MLFLOW_UI} --backend-store-uri {shlex.quote(uri)}")
-    if record.facts["study"]["kind"] == "sweep":
+    if record.metadata.kind == "sweep":
         say(f"  python -m harness.export {folder} -o best.yaml\n  python -m harness.final best.yaml --seeds 3")

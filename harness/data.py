@@ -1,17 +1,23 @@
 """The driver parses each dataset once."""
 
 import functools
+from typing import NamedTuple
 
 from dsrlm.config import Data
+from dsrlm.identity import Identity, of_rows
 from dsrlm.tasks import get_task
 from dsrlm.tasks.base import Dataset, TestSet
 
 
-@functools.lru_cache(maxsize=8)
-def dataset(settings: Data) -> Dataset:
-    return get_task(settings.task).dataset(settings)
+class Loaded(NamedTuple):
+    dataset: Dataset
+    test_set: TestSet
+    identity: Identity
 
 
 @functools.lru_cache(maxsize=8)
-def test_set(settings: Data) -> TestSet:
-    return get_task(settings.task).load_test(settings)
+def load(settings: Data) -> Loaded:
+    task = get_task(settings.task)
+    dataset = task.dataset(settings)
+    test_set = task.test_set(settings, dataset)
+    return Loaded(dataset, test_set, of_rows(dataset, test_set.rows))

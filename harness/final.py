@@ -1,29 +1,28 @@
 """Retrains one config over several seeds, tests each, and logs them to MLflow."""
 
 import functools
-from pathlib import Path
 
-from dsrlm.errors import run_command
-from harness.options import count, study_parser
+from dsrlm.command import run_command, user_path
+from harness.options import Options, count, study_parser
 
 
 def main() -> None:
     parser = study_parser("final", __doc__)
-    parser.add_argument("config", type=Path, help="a trainer config, as harness.export writes it")
+    parser.add_argument("config", type=user_path, help="a trainer config, as harness.export writes it")
     parser.add_argument("--seeds", type=count, default=3, metavar="N", help="counted up from train.seed (default: 3)")
     arguments = parser.parse_args()
 
     from dsrlm.settings import parse_assignments
     from harness.console import show_conclusion
     from harness.plan import plan_final
-    from harness.results import check_seeds
+    from harness.study.results import check_seeds
     from harness.spec import locate
-    from harness.study import carry_out
+    from harness.study.run import run_study
 
     make_plan = functools.partial(
         plan_final, locate(arguments.config), parse_assignments(arguments.set), arguments.seeds
     )
-    if record := carry_out(make_plan, arguments.out, arguments.address, arguments.dry_run):
+    if record := run_study(make_plan, Options.of(arguments)):
         show_conclusion(record)
         check_seeds(record)
 

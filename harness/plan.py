@@ -1,10 +1,13 @@
 """From a spec to a validated plan. A sweep, an ablation and a final training are all a list of arms."""
 
+import functools
+import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
+from dsrlm.command import user_path
 from dsrlm.config import CPU_BACKBONE, GPU_BACKBONE, Config
 from dsrlm.effects import unused_settings
 from dsrlm.errors import UserError, suggest
@@ -12,45 +15,68 @@ from dsrlm.settings import DEFAULTS, Settings, anchor_paths, build, effective, f
 from harness.execution.capacity import Capacity, Share, has_gpu, share_of
 from harness.search.space import Space, check_start, corners, parse_space
 from harness.spec import AblationSpec, AnySpec, Search, Spec, locate, read_spec
+from harness.study.types import BASE, Kind, format_settings
 
-BASE = "base"
-RESERVED_NAMES = (BASE, "report", "report.html", "arms.csv", "record.sqlite")
+RESERVED_NAMES = (BASE, "report", "report.html", "arms.csv", "record.sqlite", "record.jsonl")
+MAX_NAME_BYTES = 80
 
 
 @dataclass(frozen=True)
 class Arm:
     name: str
     inherited: Settings
+    backbone: str  # what `auto` stands for, with a trial's resources
     own: Settings = field(default_factory=dict)  # how it differs from the base
     space: Space = field(default_factory=dict)
     start_from: Sequence[Settings] = ()
+    base_space: Space = field(default_factory=dict)  # whose result it takes, having no space of its own
 
-    def config(self, params: Settings | None = None, base_params: Settings | None = None) -> Config:
-        """`params` come from its own search, `base_params` from the base's."""
-        return build(params or {}, {**self.inherited, **(base_params or {}), **self.own})
+    def written(self, point: Settings) -> Settings:
+        """`point` is of its own space, or else of the base's."""
+        return {**self.inherited, **self.own, **point} if self.space else {**self.inherited, **point, **self.own}
+
+    def config(self, point: Settings) -> Config:
+        config = build(point if self.space else {}, self.written(point))
+        if effective(config).get("model.backbone") == "auto":
+            return validate({**effective(config), "model.backbone": self.backbone})
+        return config
 
     @property
-    def first_config(self) -> Config:
-        return self.config(corners(self.space)[0])
+    def corners(self) -> list[Settings]:
+        return corners(self.space or self.base_space)
+
+    @functools.cached_property
+    def configs(self) -> list[Config]:
+        """One for each corner: what is checked before any trial."""
+        configs = []
+        for point in self.corners:
+            try:
+                configs.append(self.config(point))
+            except UserError as error:
+                chosen = f"where the base's search chooses {format_settings(point)}: " * bool(self.base_space)
+                raise UserError(f"{chosen}{error}") from None
+        return configs
 
 
 @dataclass(frozen=True)
 class Plan:
-    kind: Literal["sweep", "ablation", "final"]
+    kind: Kind
     name: str
     arms: Sequence[Arm]  # the base first
     seeds: Sequence[int]  # none in a sweep
     search: Search
     share: Share
+    arm_names: Sequence[str] = (BASE,)  # all of the spec's
+    unselected: Sequence[Arm] = ()  # those that --arms leaves out, as far as they can be planned here
     without_gpu: bool = False
 
     def signature(self, arm: Arm) -> Settings:
-        """What must stay the same for the arm's stored results to stay comparable with new ones."""
-        settings = {key: value for point in corners(arm.space) for key, value in effective(arm.config(point)).items()}
-        signature = {key: value for key, value in settings.items() if key not in arm.space}
+        """The settings that must stay the same for the arm's stored results to be comparable with new ones."""
+        searched = set(arm.space or set(arm.base_space) - set(arm.own))
+        settings = {key: value for config in arm.configs for key, value in effective(config).items()}
+        signature = {key: value for key, value in settings.items() if key not in searched}
         signature["on a GPU"] = bool(self.share.gpus)
         if arm.space:
-            signature |= {f"space.{key}": str(dimension) for key, dimension in arm.space.items()}
             fixed = {"seed", "sampler", "pruner"} | ({"trials"} if self.seeds else set())
             signature |= flatten(self.search.model_dump(include=fixed), "search.")
         return signature
@@ -94,24 +120,21 @@ def plan_ablation(
 ) -> Plan:
     stored = {}
     if spec.base_from:
-        places = [folder / spec.base_from, Path(spec.base_from)]
+        places = [folder / user_path(spec.base_from), user_path(spec.base_from)]
         stored = effective(read_config(next((place for place in places if place.exists()), places[1])))
     base, share = _base(spec, stored, folder, overrides, capacity)
-    for name in only:
-        if name not in (BASE, *spec.arms):
-            raise UserError(f"--arms: there is no arm {name!r}. {suggest(name, spec.arms)}")
     if not spec.arms:
         raise UserError("arms is empty. Add one, as in no_anchor: {loss.anchor: 0}.")
 
-    arms = [base]
+    _check_names(list(spec.arms))
+    _check_seed_is_free(spec, base, overrides)
+    selected = _select(only, [BASE, *spec.arms]) if only else spec.arms
+    arms, unselected = [base], []
     for name, written in spec.arms.items():
-        taken = (*RESERVED_NAMES, *(arm.name.lower() for arm in arms))
-        if name.lower() in taken or not name.strip() or len(name.encode()) > 80:
-            raise UserError(f"arms: {name!r} cannot name an arm: it is blank, over 80 bytes, or taken. Rename it.")
-        if not only or name in only:
-            try:
-                arms.append(_arm(name, written, base, folder, share))
-            except UserError as error:
+        try:
+            (arms if name in selected else unselected).append(_arm(name, written, base, folder))
+        except UserError as error:
+            if name in selected:
                 raise UserError(f"arms: {name}: {error}") from None
     if spec.search.hours or (
         spec.search.model_fields_set and not any(map(_has_space, (spec.model_dump(), *spec.arms.values())))
@@ -119,7 +142,42 @@ def plan_ablation(
         raise UserError(
             "search: an ablation takes it only for arms with a space, and without hours, so that budgets are equal"
         )
-    return Plan("ablation", spec.name, arms, _seeds(spec.seeds, base), spec.search, share)
+    return Plan("ablation", spec.name, arms, _seeds(spec.seeds, base), spec.search, share, [BASE, *spec.arms], unselected)
+
+
+def _check_names(names: Sequence[str]) -> None:
+    """Each is a folder, also where case and accents' encoding do not count, and must differ to the eye."""
+    taken = set(RESERVED_NAMES)
+    for name in names:
+        plain = " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+        if plain in taken or not plain or len(name.encode()) > MAX_NAME_BYTES:
+            raise UserError(
+                f"arms: {name!r} cannot name an arm: it is blank, over {MAX_NAME_BYTES} bytes, or taken. Rename it."
+            )
+        taken.add(plain)
+
+
+def _select(lists: Sequence[str], names: Sequence[str]) -> list[str]:
+    """Each of `lists` is names with commas between them. A name may hold commas itself: the longest match wins."""
+    known = {tuple(part.strip() for part in name.split(",")): name for name in names}
+    selected = []
+    for text in lists:
+        parts = tuple(part.strip() for part in text.split(","))
+        while parts:
+            length = next((length for length in range(len(parts), 0, -1) if parts[:length] in known), 0)
+            if not length:
+                raise UserError(f"--arms: there is no arm {parts[0]!r}. {suggest(parts[0], names)}")
+            selected.append(known[parts[:length]])
+            parts = parts[length:]
+    return selected
+
+
+def _check_seed_is_free(spec: AblationSpec, base: Arm, overrides: Settings) -> None:
+    if "train.seed" in base.space:
+        raise UserError("space: train.seed has no effect on an ablation's results, whose seeds are given. Remove it.")
+    searches = base.space or any(map(_has_space, spec.arms.values()))
+    if isinstance(spec.seeds, list) and not searches and "train.seed" in {**flatten(spec.base), **overrides}:
+        raise UserError("train.seed has no effect where seeds is a list. Remove one.")
 
 
 def _has_space(written: dict[str, Any]) -> bool:
@@ -127,7 +185,7 @@ def _has_space(written: dict[str, Any]) -> bool:
 
 
 def _seeds(seeds: int | list[int], base: Arm) -> Sequence[int]:
-    first = base.first_config.train.seed
+    first = base.configs[0].train.seed
     if isinstance(seeds, list) and len(set(seeds)) < len(seeds):
         raise UserError("seeds: a seed stands twice")
     return range(first, first + seeds) if isinstance(seeds, int) else seeds
@@ -143,8 +201,9 @@ def _base(spec: Spec, stored: Settings, folder: Path, overrides: Settings, capac
     space = parse_space(spec.space, folder) if spec.space is not None else {}
     if clash := [key for key in overrides if key in space]:
         raise UserError(f"--set {clash[0]} would do nothing, as the space searches it. Remove it from one.")
-    starts = [check_start(space, anchor_paths(point, folder)) for point in spec.start_from]
-    arm = Arm(BASE, _pin({**stored, **own}, share), {}, space, starts)
+    starts = [check_start(space, anchor_paths(flatten(point), folder)) for point in spec.start_from]
+    backbone = GPU_BACKBONE if share.gpus else CPU_BACKBONE
+    arm = Arm(BASE, {**stored, **own, "train.threads": share.cpus}, backbone, {}, space, starts)
 
     # As in a config file, what only --set leaves unused is dropped.
     idle = set.intersection(*(set(unused_settings(validate({**stored, **written, **p}))) for p in corners(space)))
@@ -154,41 +213,31 @@ def _base(spec: Spec, stored: Settings, folder: Path, overrides: Settings, capac
     return arm, share
 
 
-def _arm(name: str, written: dict[str, Any], base: Arm, folder: Path, share: Share) -> Arm:
+def _arm(name: str, written: dict[str, Any], base: Arm, folder: Path) -> Arm:
     if _has_space(written) and not isinstance(written["space"], dict):
         raise UserError("space must map settings to their ranges")
     space = parse_space(written["space"], folder) if _has_space(written) else {}
     own = anchor_paths(flatten({key: value for key, value in written.items() if key != "space"}), folder)
-    if shared := [key for key in own if key in ("train.seed", "train.threads", "train.device", "data.task")]:
+    if shared := [key for key in (*own, *space) if key in ("train.seed", "train.threads", "train.device", "data.task")]:
         raise UserError(f"{shared[0]} is the same for all arms. Set it under base.")
-    arm = Arm(name, base.inherited, _pin(own, share) if own.get("model.backbone") == "auto" else own, space)
+    if twice := [key for key in own if key in space]:
+        raise UserError(f"{twice[0]} would do nothing, as the arm's space searches it. Remove it from one.")
+    arm = Arm(name, base.inherited, base.backbone, own, space, base_space={} if space else base.space)
     _check_effects(arm, own, allow_defaults=False)
-    if (
-        not space
-        and not set(own) & set(base.space)
-        and effective(arm.config()) == effective(replace(base, space={}).config())
-    ):
+    if not space and arm.configs == base.configs:
         raise UserError("it equals the base. Change a setting, or remove the arm.")
     return arm
-
-
-def _pin(settings: Settings, share: Share) -> Settings:
-    """What follows from a trial's resources."""
-    pinned = {**settings, "train.threads": share.cpus}
-    if pinned.get("model.backbone", "auto") == "auto" and pinned.get("model.kind") != "prompted":
-        pinned["model.backbone"] = GPU_BACKBONE if share.gpus else CPU_BACKBONE
-    return pinned
 
 
 def _check_effects(arm: Arm, named: Settings, allow_defaults: bool) -> None:
     """A searched key must matter wherever it is drawn; a named one must matter somewhere."""
     reasons = []
-    for point in corners(arm.space):
-        unused = unused_settings(validate({**arm.inherited, **arm.own, **point}))
-        if idle := [key for key in point if key in unused]:
+    for point in arm.corners:
+        unused = unused_settings(validate(arm.written(point)))
+        if idle := [key for key in point if key in unused and key in arm.space]:
             raise UserError(f"space: {idle[0]} has no effect where {unused[idle[0]]}. Remove it, or give it a when.")
-        arm.config(point)
         reasons.append(unused)
+    _ = arm.configs  # refuses settings that cannot go together
     for key, value in named.items():
         if all(key in unused for unused in reasons) and not (allow_defaults and value == DEFAULTS[key]):
             raise UserError(f"{key} has no effect here: {reasons[0][key]}. Remove it.")

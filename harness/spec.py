@@ -10,6 +10,8 @@ from dsrlm.config import Count, Name, Positive, Section, Seed, Weight
 from dsrlm.errors import UserError, parse_as, suggest
 from dsrlm.files import read_mapping
 from dsrlm.settings import Settings, flatten
+from harness.search.habits import check_spec_keys
+from harness.search.space import by_setting
 
 
 class Search(Section):
@@ -65,6 +67,7 @@ def read_spec(schema: type[AnySpec], path: Path, changes: Settings) -> tuple[Any
     """The spec as written, and as it stands without a GPU if it has such a part."""
     written = read_mapping(path)
     try:
+        check_spec_keys(written)
         spec = parse_as(schema, written)
         fallback = None
         if spec.without_gpu is not None:
@@ -83,6 +86,8 @@ def _changed(spec: AnySpec, parts: Settings) -> AnySpec:
     for part, value in parts.items():
         if part == "base" and isinstance(value, dict):
             value = {**flatten(spec.base), **flatten(value)}
+        elif part == "space" and isinstance(value, dict):
+            value = dict([*by_setting(spec.space or {}), *by_setting(value)])
         elif isinstance(value, dict) and isinstance(content.get(part), dict):
             value = {**content[part], **value}
         content[part] = value

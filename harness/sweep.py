@@ -1,14 +1,13 @@
 """Searches a space of settings, then tests the winner. Run it again to resume or extend the search."""
 
-from pathlib import Path
 
-from dsrlm.errors import run_command
-from harness.options import count, study_parser
+from dsrlm.command import run_command, user_path
+from harness.options import Options, count, study_parser
 
 
 def main() -> None:
     parser = study_parser("sweep", __doc__)
-    parser.add_argument("spec", type=Path, help="a YAML file, or the name of a shipped one such as demo")
+    parser.add_argument("spec", type=user_path, help="a YAML file, or the name of a shipped one such as demo")
     parser.add_argument("--trials", type=count, metavar="N", help="trials in all, in place of search.trials")
     arguments = parser.parse_args()
 
@@ -16,11 +15,11 @@ def main() -> None:
     from harness.console import show_conclusion
     from harness.plan import plan_sweep, planner
     from harness.spec import SweepSpec
-    from harness.study import carry_out
+    from harness.study.run import run_study
 
     changes = {"search": {"trials": arguments.trials}} if arguments.trials else {}
     make_plan = planner(SweepSpec, arguments.spec, changes, plan_sweep, parse_assignments(arguments.set))
-    if record := carry_out(make_plan, arguments.out, arguments.address, arguments.dry_run):
+    if record := run_study(make_plan, Options.of(arguments)):
         show_conclusion(record)
 
 

@@ -7,26 +7,36 @@ from typing import Any
 
 import safetensors.torch
 
+from dsrlm import identity
 from dsrlm.baselines import build_baseline
+from dsrlm.config import Config
 from dsrlm.dsr import DsrLm
 from dsrlm.environment import environment
 from dsrlm.errors import UserError
 from dsrlm.explanation import explain
 from dsrlm.files import dump_csv
 from dsrlm.hardware import device_name, for_evaluation_here, prepare
+from dsrlm.identity import Code, Identity
 from dsrlm.model import Model
-from dsrlm.settings import FORMAT_VERSION, dump_config, read_stored_config
+from dsrlm.settings import dump_config, read_stored_config
 from dsrlm.tasks import get_task
 from dsrlm.tasks.base import Dataset, TestSet, checksum
 from dsrlm.training.evaluation import accuracies, predict_all
+from dsrlm.training.integrity import WEIGHTS, file_checksum, read_run
 from dsrlm.training.trainer import Trainer
 
-WEIGHTS = "weights.safetensors"
+FORMAT_VERSION = 2
 EXPLAINED_FAILURES = 6
 Files = dict[str, bytes]
 
 
-def export(trainer: Trainer) -> Files:
+def origin(inputs: Identity, codes: Mapping[str, Code]) -> dict[str, Any]:
+    """The part of run.json that is known from the start. `codes` are all that have worked on it, by their ids."""
+    code_id = identity.code_id(identity.running_code())
+    return {"version": FORMAT_VERSION, "identity": inputs, "code_id": code_id, "codes": dict(codes)}
+
+
+def export(trainer: Trainer, origin: Mapping[str, Any]) -> Files:
     """Returns the model to its best validation, and gives the folder's files. No test row is involved."""
     trainer.load_weights(trainer.best_weights.items())
     model, dataset = trainer.model, trainer.dataset
@@ -36,7 +46,7 @@ def export(trainer: Trainer) -> Files:
             "/accuracy"
         ]
     about = {
-        "version": FORMAT_VERSION,
+        **origin,
         "best_step": trainer.best.step,
         "steps": trainer.steps,
         "cpu_seconds": round(trainer.reports[-1].cpu_seconds, 1),
@@ -44,7 +54,7 @@ def export(trainer: Trainer) -> Files:
         "device": device_name(trainer.config),
         **environment(),
     }
-    texts = {"config.yaml": dump_config(trainer.config), "metrics.json": _json(metrics), "run.json": _json(about)}
+    texts = {"config.yaml": dump_config(trainer.config), "metrics.json": as_json(metrics)}
     if isinstance(model, DsrLm):
         texts["program.dsr"] = dataset.program.text
         texts["rules.csv"] = model.rules.as_csv()
@@ -54,7 +64,7 @@ def export(trainer: Trainer) -> Files:
     files[WEIGHTS] = safetensors.torch.save(
         {name: t.to("cpu", copy=True).contiguous() for name, t in model.state_dict().items()}
     )
-    return files
+    return _with_run_file(files, about)
 
 
 def test(model: Model, test_set: TestSet, files: Mapping[str, bytes]) -> Files:
@@ -67,39 +77,57 @@ def test(model: Model, test_set: TestSet, files: Mapping[str, bytes]) -> Files:
         "predictions.csv": dump_csv(
             ("id", "k", "label", "prediction"), [(r.id, r.k, r.label, p.label) for r, p in pairs]
         ),
-        "run.json": _json({**json.loads(files["run.json"]), "test_checksum": checksum(rows)}),
-        "metrics.json": _json(metrics),
+        "metrics.json": as_json(metrics),
     }
     if isinstance(model, DsrLm):
         wrong = sorted((row for row, prediction in pairs if prediction.label != row.label), key=lambda row: row.k)
         shown = wrong[:: max(1, len(wrong) // EXPLAINED_FAILURES)][:EXPLAINED_FAILURES]
-        texts["failures.json"] = _json(
+        texts["failures.json"] = as_json(
             [
                 {"id": r.id, "k": r.k, "story": r.story.text, "label": r.label, "proof": explain(model, r, 0)}
                 for r in shown
             ]
         )
-    return {name: text.encode() for name, text in texts.items()}
+    about = {**json.loads(files["run.json"]), "test_checksum": checksum(rows)}
+    return _with_run_file({name: text.encode() for name, text in texts.items()}, about)
 
 
-def load_model(folder: Path, dataset: Dataset | None = None) -> Model:
-    """A trained model. DSR-LM needs none of its training data; a baseline does."""
+def _with_run_file(files: Files, about: Mapping[str, Any]) -> Files:
+    checksums = {name: file_checksum(name, content) for name, content in files.items() if name != "config.yaml"}
+    return {**files, "run.json": as_json({**about, "files": about.get("files", {}) | checksums}).encode()}
+
+
+def load_model(folder: Path) -> Model:
+    """A trained DSR-LM, which needs none of its training data."""
     if not (folder / WEIGHTS).is_file():
+        inside = sorted(path.parent for pattern in ("seed-*", "*/seed-*") for path in folder.glob(f"{pattern}/{WEIGHTS}"))
+        if inside:
+            raise UserError(f"{folder} holds {len(inside)} trainings. Give the folder of one, such as {inside[0]}.")
         raise UserError(f"{folder} holds no {WEIGHTS}. Give a training's folder, or a finished sweep's.")
-    config = for_evaluation_here(read_stored_config(folder))
+    config, run = read_stored_config(folder), read_run(folder)
+    if config.model.kind != "dsr":
+        raise UserError(f"{folder} holds a {config.model.kind} baseline, which has no proofs")
+    weights = (folder / WEIGHTS).read_bytes()
+    if run.get("files", {}).get(WEIGHTS) not in (None, file_checksum(WEIGHTS, weights)):
+        raise UserError(f"{folder / WEIGHTS} is damaged. Run the command that trained it again.")
+    identity.check_reader(config, run.get("identity", {}))
+    return with_weights(config, weights)
+
+
+def with_weights(config: Config, weights: bytes, dataset: Dataset | None = None) -> Model:
+    """A baseline needs its training data."""
+    config = for_evaluation_here(config)
     prepare(config)
-    if config.model.kind == "dsr":
-        model: Model = DsrLm(config, get_task(config.data.task).program(config.data))
-    elif dataset:
+    if dataset and config.model.kind != "dsr":
         model = build_baseline(config, dataset)
     else:
-        raise UserError(f"{folder} holds a {config.model.kind} baseline, which has no proofs")
+        model = DsrLm(config, get_task(config.data.task).program(config.data))
     try:
-        model.load_state_dict(safetensors.torch.load_file(folder / WEIGHTS))
+        model.load_state_dict(safetensors.torch.load(weights))
     except (safetensors.SafetensorError, RuntimeError) as error:
-        raise UserError(f"{folder / WEIGHTS} is damaged, or does not fit the config beside it: {error}") from None
+        raise UserError(f"{WEIGHTS} is damaged, or does not fit the config beside it: {error}") from None
     return model.to(config.train.device).eval()
 
 
-def _json(content: Any) -> str:
+def as_json(content: Any) -> str:
     return json.dumps(content, indent=1, ensure_ascii=False) + "\n"

@@ -1,6 +1,9 @@
-"""What a training reports at each validation."""
+"""When a training validates, and what it then reports."""
 
+import math
 from typing import NamedTuple
+
+from dsrlm.config import Train
 
 SCORE = "val/accuracy"
 
@@ -14,3 +17,10 @@ class Report(NamedTuple):
     @property
     def score(self) -> float:
         return self.metrics[SCORE]
+
+
+def validation_steps(train: Train, rows: int) -> list[int]:
+    """The last one ends the training."""
+    steps = math.ceil(train.epochs * math.ceil(rows / train.batch_size))
+    validations = min(math.ceil(train.epochs * train.validations), steps)
+    return sorted({math.ceil(steps * number / validations) for number in range(1, validations + 1)})

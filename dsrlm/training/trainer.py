@@ -1,29 +1,27 @@
 """One training, advanced from one validation to the next."""
 
-import json
 import math
 import random
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
 
-import safetensors.torch
 import torch
 from torch import Tensor
 
 from dsrlm.baselines import build_baseline
 from dsrlm.config import Config
 from dsrlm.dsr import DsrLm
-from dsrlm.errors import UserError
+from dsrlm.errors import DamagedCheckpoint
 from dsrlm.first_weights import initialise
 from dsrlm.hardware import prepare, resolve
 from dsrlm.model import Model
 from dsrlm.tasks import get_task
 from dsrlm.tasks.base import Dataset
+from dsrlm.training.checkpoint import Checkpoint
 from dsrlm.training.evaluation import accuracies, predict_all
 from dsrlm.training.optimisers import Optimisers
-from dsrlm.training.progress import Report
+from dsrlm.training.progress import Report, validation_steps
 
 
 class Trainer:
@@ -45,9 +43,8 @@ class Trainer:
         self.learnt = {name: p for name, p in self.model.named_parameters() if p.requires_grad}
 
         self.steps_an_epoch = math.ceil(len(dataset.train) / config.train.batch_size)
-        self.steps = math.ceil(config.train.epochs * self.steps_an_epoch) if self.learnt else 0
-        validations = math.ceil(config.train.epochs * config.train.validations)
-        self.stops = sorted({math.ceil(self.steps * number / validations) for number in range(1, validations + 1)})
+        self.stops = validation_steps(config.train, len(dataset.train)) if self.learnt else [0]
+        self.steps = self.stops[-1]
         self.optimisers = Optimisers(self.model, config.optim, self.steps)
         self.reports: list[Report] = []
         self.best_weights: dict[str, Tensor] = {}
@@ -108,30 +105,23 @@ class Trainer:
         self.optimisers.step(loss, step)
         return {"total": loss.item(), **{name: value.item() for name, (_, value) in terms.items()}}
 
-    def checkpoint(self) -> bytes:
-        parts: dict[str, Any] = {"now": self.learnt, "adam": self.optimisers.state()}
+    def checkpoint(self) -> Checkpoint:
+        parts: dict[str, Mapping[str, Tensor]] = {"now": self.learnt, "adam": self.optimisers.state()}
         if self.best is not self.reports[-1]:
             parts["best"] = self.best_weights
-        tensors = {
-            f"{part}:{name}": tensor.detach().cpu() for part, named in parts.items() for name, tensor in named.items()
-        }
-        tensors["reports:json"] = torch.tensor(
-            list(json.dumps([self.dataset.checksum, self.reports]).encode()), dtype=torch.uint8
-        )
-        return safetensors.torch.save(tensors)
+        return Checkpoint(parts, self.reports)
 
-    def restore(self, checkpoint: bytes) -> None:
-        parts: dict[str, dict[str, Tensor]] = defaultdict(dict)
-        for key, tensor in safetensors.torch.load(checkpoint).items():
-            part, _, name = key.partition(":")
-            parts[part][name] = tensor
-        checksum, reports = json.loads(bytes(parts["reports"]["json"].tolist()))
-        if checksum != self.dataset.checksum:
-            raise UserError("the checkpoint was trained on other data. Choose another --out.")
-        self.reports = [Report(*fields) for fields in reports]
-        self.best_weights = parts["best"] or parts["now"]
-        self.load_weights(parts["now"].items())
-        self.optimisers.restore(parts["adam"])
+    def restore(self, checkpoint: Checkpoint) -> None:
+        """The caller has checked that it has this training's identity. Other code may still have changed its shape."""
+        now = checkpoint.parts["now"]
+        shapes = [{name: tensor.shape for name, tensor in weights.items()} for weights in (now, self.learnt)]
+        steps = [report.step for report in checkpoint.reports]
+        if shapes[0] != shapes[1] or steps != self.stops[: len(steps)]:
+            raise DamagedCheckpoint
+        self.reports = list(checkpoint.reports)
+        self.best_weights = dict(checkpoint.parts.get("best", now))
+        self.load_weights(now.items())
+        self.optimisers.restore(dict(checkpoint.parts["adam"]))
 
     @torch.no_grad()
     def load_weights(self, weights: Iterable[tuple[str, Tensor]]) -> None:

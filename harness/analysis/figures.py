@@ -18,7 +18,7 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from harness.analysis.findings import Comparison, Curve
 from harness.analysis.statistics import LEVEL
-from harness.record import Job
+from harness.study.types import Job
 from harness.search.sampling import as_study
 from harness.search.space import Space
 

@@ -1,6 +1,5 @@
 """What a record shows, as numbers and sentences. The terminal and the report both print these."""
 
-import json
 import math
 import re
 from dataclasses import dataclass, field
@@ -10,13 +9,16 @@ from typing import NamedTuple
 import numpy as np
 
 from dsrlm.files import csv_rows, read_text
+from dsrlm.training.integrity import read_run
 from harness.analysis import statistics
+from harness.analysis.origins import mixed_code
 from harness.analysis.statistics import LEAST_SEEDS, LEVEL, Estimate
-from harness.plan import BASE
-from harness.record import Job, Record, ranked, spell
-from harness.search.space import Dimension, Space
+from harness.study import artifacts
+from harness.study.storage import Record
+from harness.study.types import BASE, Job, format_settings, ranked
 
 EDGE_SHARE = 0.05
+LOST = ("diverged", "failed")
 Table = tuple[list[str], list[list[str]]]
 
 
@@ -65,22 +67,22 @@ def interval(estimate: Estimate | None, signed: bool = False) -> str:
 
 class Findings:
     def __init__(self, record: Record) -> None:
-        self.record, self.study = record, record.facts["study"]
-        self.kind: str = self.study["kind"]
+        self.record, self.study = record, record.metadata
+        self.kind = self.study.kind
         self.trials = record.select("trial", BASE) if self.kind == "sweep" else []
-        self.space: Space = {key: Dimension(**d) for key, d in record.facts["arms"][BASE]["space"].items()}
-        self.winner = record.jobs.get(record.facts.get("winner", ""))
-        if self.winner and self.winner != ranked(self.trials)[0]:  # an extension has passed it
-            self.winner = None
+        self.space = self.study.arms[BASE].space
+        self.winner = artifacts.tested_winner(record, with_weights=False) if self.kind == "sweep" else None
+        self.seeds = [job for job in record.select("seed") if not self.study.arms[job.arm].equals_base]
+        self.damaged = [job for job in ranked(self.seeds) if artifacts.damage(record.folder_of(job), job, True, False)]
         self.ours = self._our_curves()
         self.others = [_from_metrics(job.arm, "reference", job.metrics) for job in record.select("reference")]
-        self.others += [_from_metrics(f"{name} (published)", "published", m) for name, m, _ in self.study["published"]]
+        self.others += [_from_metrics(f"{name} (published)", "published", m) for name, m, _ in self.study.published]
         self.comparisons = self._compare() if self.kind == "ablation" else []
 
     @property
     def featured(self) -> Job | None:
         """The training whose rules and failures are shown: the sweep's leader, or the base's first seed."""
-        leaders = ranked(self.trials) or sorted(ranked(self.record.select("seed", BASE)), key=lambda job: job.number)
+        leaders = ranked(self.trials) or self._tested(BASE)
         return leaders[0] if leaders else None
 
     def folder_of(self, job: Job) -> Path:
@@ -110,7 +112,7 @@ class Findings:
                 sentences.append(
                     "Beside it: " + "; ".join(f"{c.name} {percent(c.overall.mean)}%" for c in beside) + "."
                 )
-            sentences += [note.partition(". ")[0].rstrip(".") + "." for _, _, note in self.study["published"][:1]]
+            sentences += [note.partition(". ")[0].rstrip(".") + "." for _, _, note in self.study.published[:1]]
         elif self.kind != "sweep":
             sentences.append("No training has been tested yet.")
         surest_first = sorted(self.comparisons, key=lambda c: _p_value(c.difference))
@@ -121,18 +123,7 @@ class Findings:
                 if c.verdict == verdict
             ]
             sentences.append(f"{verdict.capitalize()}: {', '.join(names)}.")
-        lost = [job for job in self.record.select("seed") if job.state in ("diverged", "failed")]
-        if lost:
-            sentences.append(
-                "Left out of the means: " + ", ".join(f"{j.arm} seed {j.number} ({j.state})" for j in lost) + "."
-            )
-        if self.kind == "ablation" and self.ours:
-            tested = {curve.name for curve in self.ours}
-            if untested := [arm for arm in self.record.facts["arms"] if arm not in tested]:
-                sentences.append(f"No result: {', '.join(untested)}.")
-        if not self.record.facts.get("concluded"):
-            sentences.append("It has not finished, so these figures may change.")
-        return sentences
+        return sentences + self._about_gaps() + mixed_code(self.record)
 
     def notices(self) -> list[str]:
         leaders = ranked(self.trials)
@@ -148,7 +139,7 @@ class Findings:
                         f"The best {key}, {value:.3g}, lies at the edge of its range ({dimension}). Widen it."
                     )
         best = leaders[0].score or 0.0
-        noise = 1.96 * math.sqrt(2 * best * (1 - best) / self.study["validation_rows"])
+        noise = 1.96 * math.sqrt(2 * best * (1 - best) / self.study.validation_rows)
         if close := [job.number for job in leaders[1:] if best - (job.score or 0) <= noise]:
             notices.append(
                 f"{len(close)} other trial{'s' * (len(close) > 1)} came within the validation set's noise of the best "
@@ -197,15 +188,36 @@ class Findings:
             return [f"No trial is complete ({counts or 'none has started'})."]
         return [
             f"Of {len(states)} trials ({counts}), trial {self.featured.number} is the best, "
-            f"with {percent(self.featured.score)}% on validation: {spell(self.featured.params)}"
+            f"with {percent(self.featured.score)}% on validation: {format_settings(self.featured.params)}"
         ]
+
+    def _about_gaps(self) -> list[str]:
+        sentences = []
+        if idle := [name for name, arm in self.study.arms.items() if arm.equals_base]:
+            sentences.append(f"No effect, being equal to the base as its search set it: {', '.join(idle)}.")
+        lost = [f"{job.arm} seed {job.number} ({job.state})" for job in self.seeds if job.state in LOST]
+        lost += [f"{job.arm} seed {job.number} (its files are damaged; run the study again)" for job in self.damaged]
+        if lost:
+            sentences.append(f"Left out of the means: {', '.join(lost)}.")
+        tested = {curve.name for curve in self.ours}
+        if self.kind == "ablation" and tested and (untested := [a for a in self.study.arms if a not in (*tested, *idle)]):
+            sentences.append(f"No result: {', '.join(untested)}.")
+        if not self.study.concluded:
+            sentences.append("It has not finished, so these figures may change.")
+        elif self.featured and self.kind == "sweep" and not self.winner:
+            sentences.append("The winner's files in best/ are damaged. Run the sweep again to test it.")
+        return sentences
+
+    def _tested(self, arm: str) -> list[Job]:
+        jobs = [job for job in self.seeds if job.arm == arm and job.state == "complete" and job not in self.damaged]
+        return sorted(jobs, key=lambda job: job.number)
 
     def _our_curves(self) -> list[Curve]:
         if self.kind == "sweep":
             return [self._curve(f"trial {self.winner.number}", [self.winner])] if self.winner else []
-        arms = {arm: ranked(self.record.select("seed", arm)) for arm in self.record.facts["arms"]}
+        arms = {arm: self._tested(arm) for arm in self.study.arms}
         if self.kind == "final":
-            model = self.record.facts["arms"][BASE]["signature"]["model.kind"]
+            model = self.study.arms[BASE].signature["model.kind"]
             arms = {f"{'DSR-LM' if model == 'dsr' else model} (ours)": arms[BASE]}
         return [self._curve(name, jobs) for name, jobs in arms.items() if jobs]
 
@@ -224,36 +236,37 @@ class Findings:
         return Curve(name, "ours", measure(correct), per_k, seeds, float(np.mean(relations)) if relations else None)
 
     def _tested_on(self, arm: str) -> str:
-        return str(
-            json.loads(read_text(self.folder_of(ranked(self.record.select("seed", arm))[0]) / "run.json"))[
-                "test_checksum"
-            ]
-        )
+        return str(read_run(self.folder_of(self._tested(arm)[0]))["test_checksum"])
 
     def _compare(self) -> list[Comparison]:
         base = next((curve for curve in self.ours if curve.name == BASE), None)
-        differences = {}
-        for curve in self.ours:
+        # A seed is seldom lost by chance, and with any score it could overturn a verdict on the others.
+        incomplete = {job.arm for job in self.seeds if job.state in LOST}
+        differences, unpaired = {}, set()
+        for curve in (curve for curve in self.ours if base and curve is not base):
             shared = [seed for seed in curve.seeds if base and seed in base.seeds]
-            if base and shared and curve is not base and self._tested_on(curve.name) == self._tested_on(BASE):
-                differences[curve.name] = statistics.estimate(
-                    np.stack([curve.seeds[s].correct - base.seeds[s].correct for s in shared])
-                )
+            if not base or not shared or self._tested_on(curve.name) != self._tested_on(BASE):
+                unpaired.add(curve.name)
+                continue
+            paired = statistics.estimate(np.stack([curve.seeds[s].correct - base.seeds[s].correct for s in shared]))
+            differences[curve.name] = Estimate(paired.mean) if incomplete & {BASE, curve.name} else paired
         # An arm with no verdict yet still counts in the family of tests.
-        corrected = statistics.holm([_p_value(difference) for difference in differences.values()])
+        family = [name for name, arm in self.study.arms.items() if name not in (BASE, *unpaired) and not arm.equals_base]
+        corrected = dict(zip(family, statistics.holm([_p_value(differences.get(name)) for name in family]), strict=True))
         comparisons = []
         for curve in self.ours:
             difference = differences.get(curve.name)
             if difference is None:
-                verdict = "" if base in (None, curve) else "not paired with the base, having other test rows or seeds"
+                verdict = "not paired with the base, having other test rows or seeds" * (curve.name in unpaired)
+            elif incomplete & {BASE, curve.name}:
+                verdict = "no verdict, as a seed of the arm or the base diverged or failed"
             elif difference.p_value is None:
                 verdict = f"too few seeds for a verdict (it takes {LEAST_SEEDS})"
             else:
-                p = corrected[list(differences).index(curve.name)]
-                difference = difference._replace(p_value=p)
+                difference = difference._replace(p_value=corrected[curve.name])
                 verdict = (
                     "not shown to differ from the base"
-                    if p >= LEVEL
+                    if corrected[curve.name] >= LEVEL
                     else f"{'better' if difference.mean > 0 else 'worse'} than the base"
                 )
             comparisons.append(Comparison(curve, difference, verdict))

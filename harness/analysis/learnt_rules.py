@@ -14,7 +14,8 @@ class RuleAudit(NamedTuple):
     summary: str
 
 
-def audit(folder: Path) -> RuleAudit | None:
+def audit(folder: Path, guessed: bool) -> RuleAudit | None:
+    """`guessed` is whether its first weights came from a file or a prompt, and not from chance."""
     if not (folder / "rules.csv").exists():
         return None
     program = parse_program(read_text(folder / "program.dsr"), str(folder / "program.dsr"))
@@ -39,7 +40,7 @@ def audit(folder: Path) -> RuleAudit | None:
     summary = (
         f"{len(given.intersection(top))} of the top {len(top)} learnt rules are among the {len(given)} given ones."
     )
-    if pairs:
+    if pairs and guessed:
         spoilt = sum(before[pair] in given and after[pair] not in given for pair in pairs)
         summary += (
             f" The first guess was wrong for {len(wrong)} of the {len(pairs)} pairs of relations in that table; "

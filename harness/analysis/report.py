@@ -9,19 +9,25 @@ import jinja2
 from matplotlib.figure import Figure
 
 from dsrlm.files import dump_csv, write_atomically
-from harness.analysis import figures, learnt_rules, tables
+from harness.analysis import figures, learnt_rules, origins, tables
 from harness.analysis.findings import Findings, Table, percent
-from harness.plan import BASE
-from harness.record import Record, ranked, spell
+from harness.study import artifacts
+from harness.study.storage import Record
+from harness.study.types import BASE, format_settings, ranked
 
 SHOWN_TRIALS = 20
+# Those that a later report on the same study may lack.
+PARTS = ("accuracy", "arms", "arm_settings", "code", "confusion", "forest", "rules")
 
 
 def write_report(record: Record) -> Path:
     findings = Findings(record)
     featured = findings.featured
     trained = findings.folder_of(featured) if featured else None
-    rules = learnt_rules.audit(trained) if trained else None
+    if featured and trained and artifacts.damage(trained, featured, tested=False, with_weights=False):
+        trained = None
+    guessed = bool(featured and featured.settings.get("rules.init", "random") != "random")
+    rules = learnt_rules.audit(trained, guessed) if trained else None
 
     shown = _tables(findings) | (
         {"rules": (["rule", "weight", "first weight", "table"], rules.rows)} if rules and rules.rows else {}
@@ -36,6 +42,10 @@ def write_report(record: Record) -> Path:
             images[name] = "data:image/svg+xml;base64," + base64.b64encode(svg).decode()
             write_atomically(record.folder / "report" / f"{name}.svg", svg)
             write_atomically(record.folder / "report" / f"{name}.pdf", figures.render(figure, "pdf"))
+    # A table or figure of an earlier report must not pass for this one's.
+    for file in list((record.folder / "report").glob("*.*")):
+        if file.stem in PARTS and file.stem not in (images if file.suffix in (".svg", ".pdf") else shown):
+            file.unlink(missing_ok=True)
     if findings.kind == "ablation":
         _write_arms(findings)
 
@@ -50,7 +60,7 @@ def write_report(record: Record) -> Path:
         page.render(
             study=findings.study,
             conclusion=findings.conclusion(),
-            notices=findings.notices(),
+            notices=findings.study.data_notes + findings.notices(),
             tables=shown,
             images=images,
             rules=rules,
@@ -69,10 +79,15 @@ def _tables(findings: Findings) -> dict[str, Table]:
     if findings.kind == "ablation" and findings.comparisons:
         shown["arms"] = findings.arms_table()
         changes = []
-        for name, arm in findings.record.facts["arms"].items():
-            tuned = next((job.params for job in findings.record.select("seed", name)), {})
-            changes.append([name, spell(arm["own"]), spell(tuned)])
+        for name, arm in findings.study.arms.items():
+            seed = next((job for job in findings.seeds if job.arm == name and job.settings), None)
+            # What the base's search chose can leave one of an arm's settings without effect.
+            idle = [key for key in arm.own if arm.equals_base or (seed and key not in seed.settings)]
+            own = format_settings(arm.own) + f" (no effect here: {', '.join(idle)})" * bool(idle)
+            changes.append([name, own, format_settings(seed.params if seed else {})])
         shown["arm_settings"] = (["arm", "differs from the base in", "chosen by search"], changes)
+    if len(origins.results_by_code(findings.record)) > 1:
+        shown["code"] = origins.code_table(findings.record)
     if findings.trials:
         leaders = ranked(findings.trials)
         others = sorted((job for job in findings.trials if job.state != "complete"), key=lambda job: -(job.score or 0))
@@ -81,7 +96,7 @@ def _tables(findings: Findings) -> dict[str, Table]:
                 str(job.number),
                 job.state,
                 percent(job.score),
-                *(spell({"": job.params.get(key, "")})[1:] for key in findings.space),
+                *(format_settings({"": job.params.get(key, "")})[1:] for key in findings.space),
             ]
             for job in (leaders + others)[:SHOWN_TRIALS]
         ]
@@ -105,7 +120,7 @@ def _figures(findings: Findings) -> dict[str, Figure]:
 
 
 def _write_arms(findings: Findings) -> None:
-    rows: dict[str, list[object]] = {arm: [arm, 0, *[None] * 5] for arm in findings.record.facts["arms"]}
+    rows: dict[str, list[object]] = {arm: [arm, 0, *[None] * 5] for arm in findings.study.arms}
     for curve, difference, _ in findings.comparisons:
         numbers = (*curve.overall[:3], *((difference.mean, difference.p_value) if difference else (None, None)))
         rows[curve.name] = [curve.name, len(curve.seeds), *(None if n is None else float(f"{n:.6g}") for n in numbers)]
@@ -115,21 +130,21 @@ def _write_arms(findings: Findings) -> None:
 
 def _about(findings: Findings) -> dict[str, str]:
     record, study = findings.record, findings.study
-    jobs = [job for job in record.jobs.values() if job.kind != "reference" and job.reports]
-    signature = record.facts["arms"][BASE]["signature"]
+    jobs = [job for job in (*record.select("trial"), *record.select("seed")) if job.reports]
+    base = study.arms[BASE]
     # As the workers saw them, which a resumed study may have seen change.
     seen = {
         key: sorted({job.about.get(key, value) for job in jobs} or {value})
-        for key, value in {**study["environment"], "device": "cpu"}.items()
+        for key, value in {**study.environment, "device": "cpu"}.items()
     }
     return {
-        "run with": study["command"],
+        "run with": study.command,
         "rebuild this report": f"python -m harness.report {shlex.quote(str(record.folder))}",
-        "data checksum": signature["data checksum"],
-        "test checksum": signature["test checksum"],
+        **{f"checksum of {part}": digest for part, digest in base.identity.items()},
+        **base.format_1_checksums,
         "test evaluations": str(sum("test/accuracy" in job.metrics for job in jobs)),
         "compute": f"{sum(job.reports[-1].cpu_seconds for job in jobs) / 60:.1f} CPU minutes in {len(jobs)} trainings",
-        "each training": spell(study["resources"]) + ", by the spec's without_gpu part" * study["without_gpu"],
+        "each training": format_settings(study.resources) + ", by the spec's without_gpu part" * study.without_gpu,
         **{key: "; ".join(values) for key, values in seen.items()},
-        "base settings": spell({key: value for key, value in signature.items() if "checksum" not in key}),
+        "base settings": format_settings(base.signature),
     }

@@ -61,3 +61,8 @@ def slots(share: Share, capacity: Capacity) -> int:
     """How many trials run at once."""
     a_gpu = int(1 / share.gpus + 1e-9) if share.gpus else 0
     return sum(min(node.cpus // share.cpus, int(node.gpus) * a_gpu if share.gpus else node.cpus) for node in capacity)
+
+
+def places(share: Share, capacity: Capacity) -> int:
+    """The GPUs, or else the nodes, that a trial fits on."""
+    return sum(int(node.gpus) if share.gpus else 1 for node in capacity if node.cpus >= share.cpus)

@@ -11,11 +11,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from unittest import mock
 
-import psutil
-
 from dsrlm.environment import environment
 from dsrlm.errors import UserError
+from dsrlm.identity import Code, code_changes, read_code, running_code
 from harness.execution.capacity import Capacity, Share, this_machine
+from harness.execution.reaper import reaping
 
 QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -41,24 +41,19 @@ def connect(address: str | None) -> Iterator[Capacity]:
     import ray
 
     on_terminate = signal.getsignal(signal.SIGTERM)
-    earlier = set(psutil.Process().children(recursive=True))
-    root = tempfile.gettempdir() if len(tempfile.gettempdir().encode()) <= LONGEST_TEMP_PATH else "/tmp"
-    with tempfile.TemporaryDirectory(prefix="ray", dir=root, ignore_cleanup_errors=True) as scratch:
-        try:
-            if address:
-                _join(address)
-            else:
-                _start(scratch)
-            signal.signal(signal.SIGTERM, on_terminate)  # Ray has put its own in place
-            logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
-            yield capacity()
-        finally:
-            # Ray's agents outlive its shutdown by several seconds, and by then are nobody's children.
-            started = set(psutil.Process().children(recursive=True)) - earlier
-            ray.shutdown()
-            for process in started:
-                with contextlib.suppress(psutil.NoSuchProcess):
-                    process.kill()
+    with contextlib.ExitStack() as stack:
+        if address:
+            stack.callback(ray.shutdown)
+            _join(address)
+        else:
+            root = tempfile.gettempdir() if len(tempfile.gettempdir().encode()) <= LONGEST_TEMP_PATH else "/tmp"
+            scratch = tempfile.mkdtemp(prefix="ray", dir=root)
+            stack.enter_context(reaping(scratch))
+            stack.callback(ray.shutdown)
+            _start(scratch)
+        signal.signal(signal.SIGTERM, on_terminate)  # Ray has put its own in place
+        logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
+        yield capacity()
 
 
 def capacity() -> Capacity:
@@ -79,7 +74,7 @@ def check_nodes(paths: Sequence[str], modules: Sequence[str]) -> None:
             here = NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
             try:
                 missing = ray.get(
-                    ray.remote(_missing).options(num_cpus=0, scheduling_strategy=here).remote(paths, modules, source)
+                    ray.remote(_missing).options(num_cpus=0, scheduling_strategy=here).remote(paths, modules, source, running_code())
                 )
             except ray.exceptions.RayTaskError as error:
                 missing = [f"a working dsrlm ({str(error).strip().splitlines()[-1]})"]
@@ -91,10 +86,14 @@ def check_nodes(paths: Sequence[str], modules: Sequence[str]) -> None:
                 )
 
 
-def _missing(paths: Sequence[str], modules: Sequence[str], source: str) -> list[str]:
+def _missing(paths: Sequence[str], modules: Sequence[str], source: str, code: Code) -> list[str]:
     missing = [path for path in paths if not Path(path).exists()]
     missing += [module for module in modules if importlib.util.find_spec(module) is None]
-    return missing + ["this version of dsrlm"] * (environment()["code"].partition(",")[0] != source)
+    if read_code() != code:
+        missing.append(f"the driver's code ({code_changes(code, read_code())})")
+    elif environment()["code"].partition(",")[0] != source:
+        missing.append("this version of dsrlm")
+    return missing
 
 
 def _join(address: str) -> None:

@@ -1,79 +1,77 @@
 """What a worker does for a job. Everything it needs comes in, and everything it makes goes out, as values."""
 
+import json
 import os
 import socket
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator
 from pathlib import Path
 
+from dsrlm import identity
+from dsrlm.config import Config
 from dsrlm.environment import environment
-from dsrlm.settings import Settings, effective, validate
-from dsrlm.tasks.base import Dataset, TestSet
-from dsrlm.training.progress import Report
-from harness.record import RulesInWords, State
+from dsrlm.errors import DamagedCheckpoint
+from dsrlm.settings import effective, validate
+from harness.execution.watchdog import timing_steps
+from harness.study.types import TrialResult, TrialSpec
 
 LOGGED_RULES = 150
 
 
-@dataclass(frozen=True)
-class Assignment:
-    settings: Settings
-    dataset: Dataset
-    test_set: TestSet | None = None  # never given to a search's trial
-    checkpoint: bytes | None = None
-
-
-@dataclass(frozen=True)
-class Outcome:
-    state: State
-    report: Report | None = None
-    settings: Settings = field(default_factory=dict)
-    about: dict[str, str] = field(default_factory=dict)
-    rules: RulesInWords = ()
-    checkpoint: bytes = b""
-    files: dict[str, bytes] = field(default_factory=dict)
-    note: str = ""
-
-
-Training = Callable[[Assignment], Iterator[Outcome]]
-
-
-def run_training(assignment: Assignment) -> Iterator[Outcome]:
-    """One outcome for each validation; the last one brings the training's files."""
+def run_training(spec: TrialSpec) -> Iterator[TrialResult]:
+    """One result for each validation; the last one brings the training's files."""
     from dsrlm.dsr import DsrLm
     from dsrlm.hardware import device_name
-    from dsrlm.training import folder
+    from dsrlm.training import checkpoint, folder
     from dsrlm.training.trainer import Trainer
 
-    trainer = Trainer(validate(assignment.settings), assignment.dataset)
-    if assignment.checkpoint:
-        trainer.restore(assignment.checkpoint)
+    trainer = Trainer(_checked_config(spec), spec.dataset)
+    if spec.reports:
+        saved = checkpoint.load(spec.checkpoint)
+        if list(saved.reports) != list(spec.reports):  # whole, but another training's
+            raise DamagedCheckpoint
+        trainer.restore(saved)
     settings = effective(trainer.config)
     about = {
         "host": socket.gethostname(),
         "gpus": os.environ.get("CUDA_VISIBLE_DEVICES", ""),
         "device": device_name(trainer.config),
-        "data_checksum": assignment.dataset.checksum,
+        "data_checksum": spec.dataset.checksum,
         **environment(),
     }
 
     while not trainer.finished:
-        report = trainer.advance()
+        with timing_steps(last=trainer.stops[len(trainer.reports)]) as on_step:
+            report = trainer.advance(on_step)
         model = trainer.model
         rules = model.rules.in_words()[:LOGGED_RULES] if isinstance(model, DsrLm) and trainer.best is report else ()
         if not trainer.finished:
-            yield Outcome("running", report, settings, about, rules, checkpoint=trainer.checkpoint())
-    files = folder.export(trainer)
-    if assignment.test_set:
-        files |= folder.test(trainer.model, assignment.test_set, files)
-    yield Outcome("complete", report, settings, about, rules, files=files)
+            yield TrialResult("running", report, settings, about, rules, checkpoint.dump(trainer.checkpoint()))
+    files = folder.export(trainer, folder.origin(spec.identity, spec.codes))
+    if spec.test_set:
+        files |= folder.test(trainer.model, spec.test_set, files)
+    yield TrialResult("complete", report, settings, about, rules, files=files)
 
 
-def test_winner(trained: Path, dataset: Dataset, test_set: TestSet) -> dict[str, bytes]:
+def test_winner(trained: Path, spec: TrialSpec) -> dict[str, bytes]:
     """All the files of a trial's folder, with those that the test adds."""
-    from dsrlm.training import folder
+    from dsrlm.settings import dump_config
+    from dsrlm.training import folder, integrity
 
-    files = {
-        file.name: file.read_bytes() for file in trained.iterdir() if not file.name.startswith(("checkpoint", "."))
-    }
-    return files | folder.test(folder.load_model(trained, dataset), test_set, files)
+    assert spec.test_set
+    # The trainer may have been imported only now, long after the command began.
+    identity.check_same_code(identity.running_code(), identity.read_code())
+    config = _checked_config(spec)
+    run = integrity.read_run(trained) | folder.origin(spec.identity, spec.codes)
+    names = {integrity.WEIGHTS, "metrics.json", *integrity.RULE_FILES}
+    files = {name: (trained / name).read_bytes() for name in names if (trained / name).exists()}
+    files |= {"config.yaml": dump_config(config).encode(), "run.json": json.dumps(run).encode()}
+    model = folder.with_weights(config, files[integrity.WEIGHTS], spec.dataset)
+    return files | folder.test(model, spec.test_set, files)
+
+
+def _checked_config(spec: TrialSpec) -> Config:
+    config = validate(spec.settings)
+    if spec.codes:
+        identity.check_same_code([*spec.codes.values()][-1], identity.running_code())
+    identity.check_unchanged(config, spec.identity)
+    return config

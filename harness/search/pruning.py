@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from dsrlm.training.progress import Report
-from harness.record import Job
+from harness.study.types import Job
 
 # The shares of a training at which it is judged, and the share of trials that goes on at each.
 PRUNERS = {

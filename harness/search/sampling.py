@@ -8,9 +8,9 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 from optuna.trial import TrialState
 
 from dsrlm.settings import Settings
-from harness.record import Job, ranked
 from harness.search.space import Dimension, Space, all_points
 from harness.spec import Search
+from harness.study.types import Job, ranked
 
 # TPE sees a bounded history, which keeps the cost of a suggestion flat.
 BEST_KEPT, LATEST_KEPT = 25, 50
@@ -24,7 +24,7 @@ def next_point(space: Space, start_from: Sequence[Settings], trials: Sequence[Jo
     """A point that no trial has had, or None when the space is used up."""
     tried = [job.params for job in trials]
     start = next((point for point in start_from if not any(point.items() <= params.items() for params in tried)), {})
-    finished = [job for job in trials if job.state != "running"]
+    finished = [job for job in trials if job.settled]
     history = {job.number: job for job in (*ranked(finished)[:BEST_KEPT], *finished[-LATEST_KEPT:])}
     rng = random.Random(f"{search.seed}/{len(trials)}")
     for attempt in range(TPE_ATTEMPTS + RANDOM_ATTEMPTS):
@@ -42,7 +42,7 @@ def next_point(space: Space, start_from: Sequence[Settings], trials: Sequence[Jo
 
 
 def as_study(space: Space, trials: Sequence[Job], sampler: optuna.samplers.BaseSampler | None = None) -> optuna.Study:
-    """A trial that diverged or failed scores 0, which steers the search away from it."""
+    """A trial that diverged, or failed by its own fault, scores 0, which steers the search away from it."""
     study = optuna.create_study(direction="maximize", sampler=sampler)
     distributions = {key: _distribution(dimension) for key, dimension in space.items()}
     for job in trials:
@@ -60,8 +60,8 @@ def _distribution(dimension: Dimension) -> BaseDistribution:
     if dimension.choices:  # by position, as Optuna cannot tell 1 from True
         return CategoricalDistribution(range(len(dimension.choices)))
     if dimension.integer:
-        return IntDistribution(int(dimension.low), int(dimension.high), log=dimension.log)
-    return FloatDistribution(dimension.low, dimension.high, log=dimension.log)
+        return IntDistribution(int(dimension.low), int(dimension.high), dimension.log, int(dimension.step or 1))
+    return FloatDistribution(dimension.low, dimension.high, dimension.log, dimension.step)
 
 
 def _draw(trial: optuna.Trial, space: Space, fixed: Settings) -> Settings:
@@ -69,12 +69,13 @@ def _draw(trial: optuna.Trial, space: Space, fixed: Settings) -> Settings:
     for key, dimension in space.items():
         if not dimension.applies(point):
             continue
+        low, high, step = dimension.low, dimension.high, dimension.step
         if key in fixed:
             point[key] = fixed[key]
         elif dimension.choices:
             point[key] = dimension.choices[trial.suggest_categorical(key, range(len(dimension.choices)))]
         elif dimension.integer:
-            point[key] = trial.suggest_int(key, int(dimension.low), int(dimension.high), log=dimension.log)
+            point[key] = trial.suggest_int(key, int(low), int(high), log=dimension.log, step=int(step or 1))
         else:
-            point[key] = trial.suggest_float(key, dimension.low, dimension.high, log=dimension.log)
+            point[key] = dimension.nearest(trial.suggest_float(key, low, high, log=dimension.log, step=step))
     return point

@@ -1,0 +1,79 @@
+"""Whether a finished training's folder still holds what was written. Its run.json has a checksum for each file."""
+
+import codecs
+import json
+import zlib
+from pathlib import Path
+from typing import Any
+
+import safetensors
+
+from dsrlm.errors import UserError
+from dsrlm.files import csv_rows, read_mapping, read_text
+
+WEIGHTS = "weights.safetensors"
+RULE_FILES = ("program.dsr", "rules.csv", "first_rules.csv")
+
+
+def file_checksum(name: str, content: bytes) -> int:
+    """Text stays the same when an editor or git adds a BOM or changes its line ends."""
+    return zlib.crc32(content if name == WEIGHTS else b"\n".join(content.removeprefix(codecs.BOM_UTF8).splitlines()))
+
+
+def read_run(folder: Path) -> dict[str, Any]:
+    """run.json, or nothing if it is missing or damaged."""
+    return _read_json(folder / "run.json")
+
+
+def read_metrics(folder: Path) -> dict[str, float]:
+    return _read_json(folder / "metrics.json")
+
+
+def damage(folder: Path, tested: bool, with_weights: bool) -> str:
+    """The first fault, in words; empty if there is none."""
+    if not (run := read_run(folder)):
+        return "run.json is missing or damaged"
+    checksums = run.get("files", {})
+    names = {"config.yaml", "metrics.json", WEIGHTS, *checksums}
+    if tested:
+        names.add("predictions.csv")
+    if any((folder / name).exists() for name in RULE_FILES):
+        names.update(RULE_FILES)
+    if not with_weights:
+        names.remove(WEIGHTS)
+    for name in sorted(names):
+        if not (folder / name).is_file():
+            return f"{name} is missing"
+        if name in checksums:
+            whole = file_checksum(name, (folder / name).read_bytes()) == checksums[name]
+        else:
+            whole = _looks_whole(folder / name)
+        if not whole:
+            return f"{name} is damaged"
+    return ""
+
+
+def _looks_whole(path: Path) -> bool:
+    """For a file with no checksum: any of format 1, and config.yaml, in which a user may mend a path."""
+    try:
+        if path.name == WEIGHTS:
+            safetensors.safe_open(path, "numpy")
+        elif path.name == "config.yaml":
+            return "threads" in read_mapping(path).get("train", ())  # its last line
+        elif path.suffix == ".json":
+            json.loads(read_text(path))
+        elif path.name == "predictions.csv":
+            rows = [row for _, row in csv_rows(read_text(path), path, ("label", "prediction"))]
+            right = sum(row["label"] == row["prediction"] for row in rows)
+            return bool(rows) and right / len(rows) == read_metrics(path.parent).get("test/accuracy")
+    except (safetensors.SafetensorError, TypeError, ValueError, UserError):
+        return False
+    return path.stat().st_size > 0
+
+
+def _read_json(path: Path) -> dict[str, Any]:
+    try:
+        content = json.loads(read_text(path))
+    except (ValueError, UserError):
+        return {}
+    return content if isinstance(content, dict) else {}

@@ -1,0 +1,159 @@
+"""The one place that decides whether a study's results may stand beside each other. It runs when planning."""
+
+import itertools
+from collections.abc import Callable, Sequence
+
+from dsrlm import format_1, identity
+from dsrlm.config import Config, Data
+from dsrlm.errors import UserError
+from dsrlm.hub import HubUnreachable
+from dsrlm.identity import TEST_ROWS, VALIDATION_ROWS, Identity, InputsChanged
+from dsrlm.limits import check_fits
+from dsrlm.settings import TRAINER_PATH_KEYS, differences, effective
+from dsrlm.training.progress import validation_steps
+from harness import data
+from harness.plan import Arm, Plan
+from harness.study.migration import format_1_changes
+from harness.study.storage import Record
+from harness.study.types import BASE, ArmRecord
+
+ONE_VALIDATION = "a trial validates only once, at its end. Raise train.validations or train.epochs to prune"
+
+
+class Inputs:
+    """The identity of each config, as this command first found it."""
+
+    def __init__(self, on_unreachable_hub: Callable[[str], None] | None = None) -> None:
+        """With `on_unreachable_hub`, as in a dry run, that is no error, and the hub's models go unchecked."""
+        self._on_unreachable_hub = on_unreachable_hub
+        self._with_hub = True
+        self._rows: dict[Data, Identity] = {}
+        self._files: dict[tuple[object, ...], Identity] = {}
+
+    def of(self, config: Config) -> Identity:
+        if config.data not in self._rows:
+            self.load(config.data)
+        return self._rows[config.data] | self._of_files(config)
+
+    def load(self, source: Data) -> data.Loaded:
+        """Data that has dropped out of the cache is read again, and must not have changed meanwhile."""
+        loaded = data.load(source)
+        if changes := identity.changes(self._rows.setdefault(source, loaded.identity), loaded.identity):
+            raise InputsChanged(changes[0])
+        return loaded
+
+    def _of_files(self, config: Config) -> Identity:
+        names = tuple(map(effective(config).get, TRAINER_PATH_KEYS))
+        if names not in self._files:
+            try:
+                self._files[names] = identity.of_files(config, self._with_hub)
+            except HubUnreachable as error:
+                if not self._on_unreachable_hub:
+                    raise
+                self._on_unreachable_hub(f"Not checked: {error}")
+                self._with_hub = False
+                return self._of_files(config)
+        return self._files[names]
+
+
+def describe(plan: Plan, arm: Arm, inputs: Inputs) -> ArmRecord:
+    """Reads all that the arm will use, so that a faulty file or setting stops the command before any trial."""
+    try:
+        # By their data, so that each is loaded once.
+        for config in sorted(arm.configs, key=lambda config: repr(config.data)):
+            dataset, test_set, _ = inputs.load(config.data)
+            check_fits(config, dataset, test_set.rows)
+        identities = [inputs.of(config) for config in arm.configs]
+        if arm.space:
+            _check_same_rows(arm.configs, identities)
+    except UserError as error:
+        raise UserError(str(error) if arm.name == BASE else f"arms: {arm.name}: {error}") from None
+    parts = dict.fromkeys(part for own in identities for part in own)
+    digests = {part: " ".join(dict.fromkeys(own[part] for own in identities if part in own)) for part in parts}
+    signature = plan.signature(arm)
+    if arm.space and not can_be_pruned(arm):
+        del signature["search.pruner"]
+    return ArmRecord(signature=signature, identity=digests, own=arm.own, space=arm.space)
+
+
+def check_pruner(plan: Plan) -> None:
+    searched = [arm for arm in plan.arms if arm.space]
+    asked = "pruner" in plan.search.model_fields_set and plan.search.pruner != "none"
+    if asked and not any(map(can_be_pruned, searched)):
+        raise UserError(f"search.pruner has no effect: {ONE_VALIDATION}. Or remove it.")
+
+
+def can_be_pruned(arm: Arm) -> bool:
+    """The pruner judges a trial at its validations, and the last one is too late."""
+    return any(
+        "train.epochs" in effective(config)
+        and len(validation_steps(config.train, len(data.load(config.data).dataset.train))) > 1
+        for config in arm.configs
+    )
+
+
+def _check_same_rows(configs: Sequence[Config], identities: Sequence[Identity]) -> None:
+    by_source = {config.data: own for config, own in zip(configs, identities, strict=True)}
+    for part in (VALIDATION_ROWS, TEST_ROWS):
+        causes = [
+            [f"data.{name}" for name, value in one if getattr(other, name) != value]
+            for one, other in itertools.combinations(by_source, 2)
+            if by_source[one][part] != by_source[other][part]
+        ]
+        if causes:
+            raise UserError(
+                f"space: {' and '.join(min(causes, key=len))} changes {part}, so its trials could not be compared. "
+                "Make each value an arm of an ablation."
+            )
+
+
+def adopt(record: Record, plan: Plan, inputs: Inputs, planned: dict[str, ArmRecord]) -> None:
+    """Makes the plan's arms the record's, unless new results could then not be compared with its stored ones."""
+    metadata = record.metadata
+    if metadata.kind != plan.kind:
+        raise UserError(f"{record.folder} holds a study of another kind ({metadata.kind}). Choose another --out.")
+    arms = {**metadata.removed_arms, **metadata.arms}
+    with_results = {job.arm for job in record.jobs.values() if job.reports and job.kind != "reference"}
+    # An arm that --arms leaves out still stands in the report, beside the new results.
+    for arm in (*plan.arms, *(arm for arm in plan.unselected if arm.name in with_results)):
+        now = planned.get(arm.name) or describe(plan, arm, inputs)
+        changes = _changes(record, arm, arms[arm.name], now) if arm.name in arms else []
+        if changes and (arm.name in with_results or (arm.name == BASE and with_results)):
+            what = f"the arm {arm.name}" if plan.kind == "ablation" else f"this {plan.kind}"
+            remedy = "Undo the change, " + "rename the arm, " * (arm.name != BASE) + "or choose another --out"
+            raise UserError("\n  ".join([f"{record.folder} holds other results for {what}. {remedy}:", *changes]))
+        for job in list(record.jobs.values()) if changes else ():
+            if job.arm == arm.name:  # it never ran as far as a validation
+                record.forget(job)
+        if arm.name in arms and not changes:  # a dry run may not have seen every part
+            now = now.changed(identity=arms[arm.name].identity | now.identity, equals_base=arms[arm.name].equals_base)
+        arms[arm.name] = now
+    record.update(
+        arms={name: arms[name] for name in plan.arm_names if name in arms},
+        removed_arms={name: arm for name, arm in arms.items() if name not in plan.arm_names},
+    )
+
+
+def _changes(record: Record, arm: Arm, stored: ArmRecord, now: ArmRecord) -> list[str]:
+    keys = {**stored.space, **now.space}
+    before, after = (
+        one.signature | {f"space.{key}": str(one.space.get(key, "not searched")) for key in keys}
+        for one in (stored, now)
+    )
+    changes = differences(before, after)
+    changes += identity.changes(stored.identity, now.identity)
+    if stored.format_1_checksums:
+        folders = [record.folder_of(job) for job in record.jobs.values() if job.arm == arm.name]
+        changes += format_1.other_files(stored.signature, now.signature)
+        changes += format_1_changes(stored, arm.configs, folders)
+    if changes:  # so that another path is shown, as the likely cause
+        changes += differences(before, after, with_paths=True)
+    return list(dict.fromkeys(changes))
+
+
+def adopt_code(record: Record, accept_changed_code: bool) -> None:
+    """For a command that will train or test. Code that was accepted once stays accepted."""
+    metadata, code = record.metadata, identity.running_code()
+    if any(job.reports and job.kind != "reference" for job in record.jobs.values()):
+        identity.check_code(record.folder, metadata.codes[metadata.code_id], accept_changed_code)
+    record.update(code_id=identity.code_id(code), codes={**metadata.codes, identity.code_id(code): code})

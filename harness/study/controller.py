@@ -1,0 +1,225 @@
+"""Which job a worker gets, and what each result means for the record. It knows nothing of Ray."""
+
+import json
+import time
+from collections.abc import Callable
+
+from dsrlm.errors import UserError
+from dsrlm.files import write_atomically, write_files
+from dsrlm.identity import InputsChanged
+from dsrlm.redaction import redact
+from dsrlm.settings import validate
+from harness.plan import Plan
+from harness.search.pruning import should_prune
+from harness.study import artifacts, failures
+from harness.study.agenda import Agenda
+from harness.study.comparability import Inputs
+from harness.study.storage import Record
+from harness.study.types import BASE, Job, TrialResult, TrialSpec, WorkerInfo, ranked
+
+CLOCK_SAVED_EVERY = 5.0
+ERROR_FILE = "error.txt"
+
+
+class Controller:
+    def __init__(self, plan: Plan, record: Record, inputs: Inputs, say: Callable[[str], None]) -> None:
+        """Changes no file, so that a dry run can ask what is left to do."""
+        self.plan, self.record, self.inputs, self.say = plan, record, inputs, say
+        self.on_change: Callable[[Job], None] = lambda job: None
+        self.agenda = Agenda(plan, record, inputs)
+        self.policy = failures.FailurePolicy(has_results=any(job.reports for job in record.jobs.values()))
+        self.active: dict[str, WorkerInfo] = {}
+        self._damaged: dict[str, str] = {}  # by key, what is wrong with its files
+        self._restarted: set[str] = set()
+        self._waiting = [job.key for job in record.jobs.values() if self._is_owed(job)]
+        self._clock = time.monotonic()
+        self._look_ahead()
+
+    def demand(self) -> int:
+        """At most how many jobs could start now."""
+        if self.out_of_time():
+            return 0
+        new = self.agenda.size()
+        return 0 if new and self.policy.halted else len(self._waiting) + new
+
+    def take(self, worker: WorkerInfo, suspects_only: bool = False) -> Job | None:
+        self.policy.started(worker)
+        if not self.demand() or self.policy.is_resting(worker):
+            return None
+        waiting = sorted((self.record.jobs[key] for key in self._waiting), key=failures.suspicion)
+        if suspects_only:
+            waiting = [job for job in waiting if failures.suspicion(job)]
+        job = None
+        if waiting and (self.policy.is_sound(worker) or not failures.suspicion(waiting[0])):
+            job = self._resume(waiting[0])
+        elif not suspects_only:
+            # An untried worker proves itself on a new job, if there is one. A job that has failed twice waits for a
+            # sound worker, if one may yet come.
+            job = self._new_job()
+            if not job and waiting and (failures.suspicion(waiting[0]) < 2 or not self.active):
+                job = self._resume(waiting[0])
+        if job:
+            self.active[job.key] = worker
+            return self._save(job)
+        return None
+
+    def spec_of(self, job: Job) -> TrialSpec:
+        metadata = self.record.metadata
+        settings = metadata.arms[job.arm].relocated(job.settings)
+        config = validate(settings)
+        dataset, test_set, _ = self.inputs.load(config.data)
+        checkpoint = artifacts.checkpoint_of(self.record, job)
+        return TrialSpec(
+            settings,
+            dataset,
+            test_set if job.kind == "seed" else None,
+            self.inputs.of(config),
+            metadata.codes_after(job),
+            job.reports,
+            checkpoint.read_bytes() if job.reports and checkpoint.is_file() else b"",
+        )
+
+    def accept(self, key: str, result: TrialResult) -> bool:
+        """Files first, then the record, so that a kill between them repeats a step and loses none. True to go on."""
+        job = self.record.jobs[key]
+        if result.status == "inputs changed":
+            raise InputsChanged(result.note)
+        if result.status == "damaged checkpoint":
+            self._damaged[key] = "its checkpoint is missing or damaged"
+            del self.active[key]
+            self._waiting.insert(0, key)
+            return False
+
+        job = self.policy.progressed(job, self.active[key]).changed(state=result.status, note=result.note)
+        if result.report:
+            job = job.changed(
+                reports=(*job.reports, result.report),
+                settings=job.settings if job.reports else result.settings,
+                about=result.about,
+                codes=tuple(self.record.metadata.codes_after(job)),
+            )
+        if job.state == "running" and job.kind == "trial" and job.reports[-1].share > job.passed:
+            rivals = [other for other in self.record.select("trial", job.arm) if other.key != key]
+            if should_prune(job.reports, rivals, self.plan.search.pruner):
+                job = job.changed(state="pruned")
+        if job.state == "running" and result.checkpoint:
+            write_atomically(artifacts.checkpoint_of(self.record, job), result.checkpoint)
+        if result.files:
+            write_files(self.record.folder_of(job), result.files)
+            job = job.changed(metrics=json.loads(result.files["metrics.json"]))
+        job = self._save(job, result)
+        if job.state == "complete" and job.kind == "trial":
+            artifacts.drop_beaten_weights(self.record, job.arm, job)
+        if job.state != "running":
+            del self.active[key]
+            self._look_ahead()
+        return job.state == "running"
+
+    def set_back(self, key: str, note: str, raised: bool = False) -> None:
+        """The job raised, or its worker died or stalled."""
+        job = self.policy.set_back(self.record.jobs[key], self.active.pop(key), redact(note), raised)
+        if job.state == "running":
+            self.say(f"{job.name}: it goes on with another worker. {job.cause}")
+            self._waiting.append(key)
+        self._save(job)
+        self._look_ahead()
+
+    def out_of_time(self) -> bool:
+        """`search.hours` counts all the runs of a sweep together."""
+        running = time.monotonic() - self._clock
+        seconds = self.record.metadata.seconds + running
+        if running > CLOCK_SAVED_EVERY:
+            self.save_clock()
+        return bool(self.plan.search.hours and seconds >= self.plan.search.hours * 3600)
+
+    def save_clock(self) -> None:
+        now = time.monotonic()
+        self.record.update(seconds=self.record.metadata.seconds + now - self._clock)
+        self._clock = now
+
+    def tidy(self) -> None:
+        """Deletes what a killed command did not get to."""
+        for job in self.record.jobs.values():
+            artifacts.drop_old_checkpoints(self.record, job)
+        for arm in self.plan.arms:
+            artifacts.drop_beaten_weights(self.record, arm.name)
+
+    def close(self) -> None:
+        """When no job is running any more."""
+        unfinished = [self.record.jobs[key] for key in (*self.active, *self._waiting)]
+        unfinished = [job for job in unfinished if job.state == "running"]
+        if self.out_of_time():
+            for job in unfinished:
+                self._save(job.changed(state="pruned", paused=True, note=""))
+        elif self.policy.halted and self.agenda.size():
+            for job in unfinished:
+                if job.note:
+                    self._save(job.changed(state="failed"))
+            last = max((job for job in self.record.jobs.values() if job.state == "failed"), key=lambda job: job.updated)
+            raise UserError(
+                "the last trainings all failed, so no more ran. When the cause is mended, the same command goes on:\n"
+                f"{last.cause}\nMore is in {self.record.folder_of(last) / ERROR_FILE}"
+            )
+
+    def _is_owed(self, job: Job) -> bool:
+        """Whether an earlier command left work on this job."""
+        if job.arm not in (arm.name for arm in self.plan.arms) or job.kind == "reference" or not job.settings:
+            return False
+        if job.kind == "seed":
+            if job.number not in self.plan.seeds or self.record.metadata.arms[job.arm].equals_base:
+                return False
+            if job.state == "complete":
+                # An ablation's result is its predictions, and its many weights may be deleted for room.
+                return self._find_damage(job, tested=True, with_weights=self.plan.kind == "final")
+            return job.state != "diverged"  # an arm needs every seed
+        if job.state != "failed":
+            return not job.settled
+        if self.record.select("seed", None if job.arm == BASE else job.arm):
+            return False  # seeds have been trained with the search's result, so it must stand
+        return not job.own_fault or not ranked(self.record.select("trial", job.arm))
+
+    def _find_damage(self, job: Job, tested: bool, with_weights: bool) -> bool:
+        if fault := artifacts.damage(self.record.folder_of(job), job, tested, with_weights):
+            self._damaged[job.key] = fault
+        return bool(fault)
+
+    def _look_ahead(self) -> None:
+        """At the end of a search comes its seeds' turn, or its winner's test, which needs the winner's files."""
+        self.agenda.close_searches({*self.active, *self._waiting})
+        if self.plan.kind != "sweep" or self.active or self._waiting or self.agenda.size():
+            return
+        for leader in ranked(self.record.select("trial"))[:1]:
+            if leader.key in self._restarted or not leader.metrics or artifacts.tested_winner(self.record):
+                return
+            if self._find_damage(leader, tested=False, with_weights=True):
+                self._waiting.append(leader.key)
+
+    def _resume(self, job: Job) -> Job:
+        self._waiting.remove(job.key)
+        if job.state == "failed":
+            job = failures.another_chance(job)
+        if fault := self._damaged.pop(job.key, ""):
+            self.say(f"{job.name}: {fault}, so it starts again.")
+            job = failures.from_the_start(job)
+            self._restarted.add(job.key)
+            (self.record.folder_of(job) / "metrics.json").unlink(missing_ok=True)  # which marks a folder as complete
+        return job.changed(state="running", paused=False, note="")
+
+    def _new_job(self) -> Job | None:
+        while (job := self.agenda.next_job()) and job.state == "failed":
+            self._save(job)
+        if not job:
+            self._look_ahead()
+        return job
+
+    def _save(self, job: Job, result: TrialResult | None = None) -> Job:
+        job = job.changed(started=job.started or time.time(), updated=time.time())
+        error_file = self.record.folder_of(job) / ERROR_FILE
+        if job.state == "failed":
+            write_atomically(error_file, job.note)
+        else:
+            error_file.unlink(missing_ok=True)
+        self.record.save(job, result.rules if result else ())
+        artifacts.drop_old_checkpoints(self.record, job)
+        self.on_change(job)
+        return job

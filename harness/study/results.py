@@ -1,0 +1,119 @@
+"""The end of a study: references, the winner's one test, and the files that users take away."""
+
+import json
+import time
+
+from dsrlm.errors import UserError
+from dsrlm.files import dump_csv, write_atomically, write_files
+from dsrlm.settings import Settings, build, dump_config, effective, validate
+from dsrlm.tasks import get_task
+from harness.execution.training import run_training, test_winner
+from harness.study import artifacts
+from harness.study.comparability import Inputs
+from harness.study.storage import Record
+from harness.study.types import BASE, Job, TrialSpec, ranked
+
+REFERENCES = {"majority": "majority", "names-only": "names"}
+
+
+def conclude(record: Record, inputs: Inputs) -> None:
+    from harness.analysis.report import write_report
+
+    if record.metadata.kind == "sweep":
+        _write_trials(record)
+        if not artifacts.tested_winner(record):
+            _test_winner(record, inputs)
+        write_atomically(record.folder / "best.yaml", exported(record, winner(record)))
+    for beside in (ranked(record.select("seed", BASE)) or ranked(record.select("trial", BASE)))[:1]:
+        _add_references(record, _settings(record, beside), inputs)
+    record.update(concluded=time.time())
+    write_report(record)
+
+
+def awaits_test(record: Record) -> bool:
+    return record.metadata.kind == "sweep" and bool(ranked(record.select("trial"))) and not artifacts.tested_winner(record)
+
+
+def check_seeds(record: Record) -> None:
+    for arm in record.metadata.arms:
+        if (trials := record.select("trial", arm)) and not ranked(trials):
+            raise UserError(f"no trial of the arm {arm} is complete, so it has no seeds:\n{trials[-1].cause}")
+    if failed := [job for job in record.select("seed") if job.state == "failed"]:
+        names = "; ".join(job.name for job in failed)
+        raise UserError(f"these trainings failed, and the same command tries them again: {names}\n{failed[-1].cause}")
+    seeds = record.select("seed", BASE)
+    if seeds and all(job.state == "diverged" for job in seeds):
+        which = "the base" if record.metadata.kind == "ablation" else "the config"
+        raise UserError(f"every training of {which} diverged: {seeds[-1].cause}. Lower its learning rates.")
+
+
+def winner(record: Record) -> Job:
+    if record.metadata.kind != "sweep":
+        raise UserError(f"{record.folder} holds no sweep. Each of its trainings has its own config.yaml.")
+    trials = record.select("trial")
+    if leaders := ranked(trials):
+        return leaders[0]
+    note = next((f" Trial {job.number} is {job.state}: {job.cause}" for job in reversed(trials) if job.note), "")
+    raise UserError(f"no trial in {record.folder} is complete, so there is no winner.{note}")
+
+
+def exported(record: Record, job: Job) -> str:
+    """The trial's whole config, for any device: bf16 that `auto` chose would crawl on hardware without it."""
+    asked = record.metadata.arms[job.arm].signature
+    automatic = {"train.precision": "auto"} if asked.get("train.precision") == "auto" else {}
+    return dump_config(validate({**_settings(record, job), **automatic, "train.device": "auto"}))
+
+
+def _settings(record: Record, job: Job) -> Settings:
+    return record.metadata.arms[job.arm].relocated(job.settings)
+
+
+def _write_trials(record: Record) -> None:
+    keys = list(record.metadata.arms[BASE].space)
+    rows = [(job.number, job.state, job.score, *map(job.params.get, keys)) for job in record.select("trial")]
+    write_atomically(record.folder / "trials.csv", dump_csv(("trial", "state", "score", *keys), rows))
+
+
+def _test_winner(record: Record, inputs: Inputs) -> None:
+    best, metadata = winner(record), record.metadata
+    if fault := artifacts.damage(record.folder_of(best), best, tested=False, with_weights=True):
+        raise UserError(
+            f"{best.name} is the best, but {fault}. The same command trains it again, if search.hours leaves time."
+        )
+    config = validate(_settings(record, best))
+    dataset, test_set, _ = inputs.load(config.data)
+    codes = metadata.codes_after(best)
+    spec = TrialSpec(effective(config), dataset, test_set, inputs.of(config), codes)
+    files = test_winner(record.folder_of(best), spec)
+    record.update(winner="")
+    for stale in (record.folder / "best").glob("*.*"):
+        stale.unlink()
+    write_files(record.folder / "best", files)
+    record.save(best.changed(metrics=json.loads(files["metrics.json"]), codes=tuple(codes), updated=time.time()))
+    record.update(winner=best.key)
+
+
+def _add_references(record: Record, beside: Settings, inputs: Inputs) -> None:
+    """They only count labels, so they run here, on the same rows as the result that they stand beside."""
+    source = validate(beside).data
+    reads_text = beside.get("model.backbone", "none") != "none"
+    record.update(published=get_task(source.task).published(source, reads_text))
+    dataset, test_set, _ = inputs.load(source)
+    for name, kind in REFERENCES.items():
+        inherited = {key: value for key, value in beside.items() if key.startswith("data.")}
+        config = build({"model.kind": kind, "train.device": "cpu"}, inherited)
+        job = Job(arm=name, kind="reference", number=0, started=time.time())
+        stored = record.jobs.get(job.key)
+        if stored and _same_data(record, stored, inherited):
+            continue
+        spec = TrialSpec(effective(config), dataset, test_set)
+        [result] = run_training(spec)
+        metrics = json.loads(result.files["metrics.json"])
+        done = {"settings": result.settings, "about": result.about, "reports": (result.report,), "metrics": metrics}
+        record.save(job.changed(state="complete", updated=time.time(), **done))
+
+
+def _same_data(record: Record, reference: Job, settings: Settings) -> bool:
+    """Another winner may have other training rows."""
+    stored = record.metadata.arms[BASE].relocated(reference.settings)
+    return all(stored.get(key, value) == value for key, value in settings.items())
