@@ -3,22 +3,25 @@
 import contextlib
 import csv
 import io
+import itertools
 import json
 import os
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import filelock
 import platformdirs
 import yaml
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML, ScalarNode, YAMLError
 
 from dsrlm.errors import UserError
 
 MAX_YAML_VALUES = 20_000
 MAX_LINE_BYTES = 1 << 20
+HEADER_CHARACTERS = 1 << 16
 FORMULA = re.compile(r"(?![+-]\d+\.?\d*$)[=+@\t\r-]")
 
 
@@ -39,44 +42,85 @@ def read_text(path: Path) -> str:
     return decode(path.read_bytes(), path)
 
 
+def parse_json(text: str, where: object) -> Any:
+    """Strict where `json.loads` is not: it would keep the last of two equal keys and drop the other."""
+
+    def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        content = dict(pairs)
+        if len(content) < len(pairs):
+            [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+            raise UserError(f"{where}: the key {key[:100]!r} stands twice")
+        return content
+
+    try:
+        return json.loads(text, object_pairs_hook=unique)
+    except json.JSONDecodeError as error:
+        raise UserError(f"{where}: not JSON ({error.msg}, at character {error.pos + 1})") from None
+    except RecursionError:
+        raise UserError(f"{where}: the JSON is nested too deeply") from None
+    except ValueError:
+        raise UserError(f"{where}: a number has too many digits") from None
+
+
 def json_lines(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
     """Streams the objects of a JSON Lines file, with their line numbers."""
     with path.open("rb") as file:
-        for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_BYTES), b""), start=1):
-            where = f"{path}, line {number}"
-            if len(line) == MAX_LINE_BYTES:
-                raise UserError(f"{where}: longer than the limit of {MAX_LINE_BYTES} bytes")
-            if not (text := decode(line, where).strip()):
-                continue
-            try:
-                row = json.loads(text)
-            except json.JSONDecodeError as error:
-                raise UserError(f"{where}: not JSON ({error.msg}). Write one object a line.") from None
-            if not isinstance(row, dict):
-                raise UserError(f"{where}: expected one JSON object a line")
-            yield number, row
+        yield from json_objects(file, path)
+
+
+def json_objects(file: IO[bytes], source: object) -> Iterator[tuple[int, dict[str, Any]]]:
+    for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_BYTES), b""), start=1):
+        where = f"{source}, line {number}"
+        if len(line) == MAX_LINE_BYTES:
+            raise UserError(f"{where}: longer than the limit of {MAX_LINE_BYTES} bytes")
+        if not (text := decode(line, where).strip()):
+            continue
+        if text in ("[", "{") or not isinstance(row := parse_json(text, where), dict):
+            raise UserError(f"{where}: expected one JSON object a line")
+        yield number, row
 
 
 def csv_rows(text: str, source: object, required: Sequence[str]) -> Iterator[tuple[int, dict[str, str]]]:
     """The rows that are not blank, by lower-case column name, with the numbers a spreadsheet shows."""
-    reader = csv.reader(io.StringIO(text, newline=""))
-    try:
-        rows = [
-            (number, [cell.strip() for cell in row]) for number, row in enumerate(reader, 1) if "".join(row).strip()
-        ]
-    except csv.Error as error:
-        raise UserError(f"{source}, line {reader.line_num}: {error}") from None
-    first, header = (rows[0][0], [name.lower() for name in rows[0][1]]) if rows else (1, [])
-    for name in required:
-        if header.count(name) != 1:
-            raise UserError(
-                f"{source}, row {first}: expected a comma-separated header with one column {name}, "
-                f"but found {','.join(header)[:100]!r}"
-            )
-    for number, row in rows[1:]:
+    rows = _csv_cells(text, source, _delimiter(text, required))
+    # A title above the header has too few cells to be a row of data.
+    opening = next(rows, (1, []))
+    first, names = next(
+        (row for row in itertools.chain([opening], rows) if sum(map(bool, row[1])) >= len(required)), opening
+    )
+    header = [name.lower() for name in names]
+    if missing := [name for name in required if name not in header]:
+        raise UserError(
+            f"{source}, row {first}: expected a header with {missing[0]}, but found {','.join(names)[:100]!r}"
+        )
+    if twice := [name for name, count in Counter(header).items() if name and count > 1]:
+        raise UserError(f"{source}, row {first}: the column {twice[0][:100]} stands twice")
+    for number, row in rows:
         if any(row[len(header) :]) or len(row) <= max(map(header.index, required)):
             raise UserError(f"{source}, row {number}: {len(row)} cells under a header of {len(header)}")
         yield number, dict(zip(header, row, strict=False))
+
+
+def _delimiter(text: str, required: Sequence[str]) -> str:
+    """The one that parts the header's names. Cells, which may hold any of them, have no say."""
+
+    def names_found(delimiter: str) -> int:
+        cells = re.split(f"[{delimiter}\r\n]", text[:HEADER_CHARACTERS].lower())
+        return len({cell.strip('" \t') for cell in cells}.intersection(required))
+
+    return max(",;\t", key=names_found)
+
+
+def _csv_cells(text: str, source: object, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    # Unless strict, a quote that is never closed swallows the rows after it.
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True)
+    number = 0
+    try:
+        for number, row in enumerate(reader, start=1):
+            if any(cells := [cell.strip() for cell in row]):
+                yield number, cells
+    except csv.Error as error:
+        raise UserError(f"{source}, row {number + 1}: not valid CSV ({error}). Check its quotes.") from None
 
 
 def parse_yaml(text: str, source: object) -> Any:
@@ -89,9 +133,13 @@ def parse_yaml(text: str, source: object) -> Any:
             if not pending:
                 return YAML(typ="safe", pure=True).load(text)
             children = getattr(pending.pop(), "value", None)
-            if isinstance(children, list):
-                pending += [child[1] if isinstance(child, tuple) else child for child in children]
-    except (YAMLError, RecursionError, ValueError) as error:
+            for child in children if isinstance(children, list) else ():
+                if isinstance(child, tuple) and not isinstance(child[0], ScalarNode):
+                    raise ValueError(f"the key on line {child[0].start_mark.line + 1} is a list or a mapping")
+                pending.append(child[1] if isinstance(child, tuple) else child)
+    except RecursionError:
+        raise UserError(f"{source} is nested too deeply") from None
+    except (YAMLError, ValueError, KeyError) as error:
         raise UserError(f"{source} is not valid YAML: {str(error).partition('To suppress')[0].strip()}") from None
     raise UserError(f"{source} expands to over {MAX_YAML_VALUES} values. Remove its nested aliases.")
 

@@ -20,7 +20,10 @@ def train(config: Config, out: Path) -> dict[str, float]:
     from dsrlm.training.trainer import Trainer
 
     task = get_task(config.data.task)
-    dataset, test_set = task.dataset(config.data), task.load_test(config.data)
+    dataset = task.dataset(config.data)
+    test_set = task.test_set(config.data, dataset)
+    for note in (*dataset.notes, *test_set.notes):
+        print(f"note: {note}")
     trainer = Trainer(config, dataset)
     with sole_writer(out):
         if (out / "config.yaml").exists():

@@ -14,4 +14,4 @@ def dataset(settings: Data) -> Dataset:
 
 @functools.lru_cache(maxsize=8)
 def test_set(settings: Data) -> TestSet:
-    return get_task(settings.task).load_test(settings)
+    return get_task(settings.task).test_set(settings, dataset(settings))

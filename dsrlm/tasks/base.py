@@ -15,6 +15,7 @@ from dsrlm.errors import UserError
 from dsrlm.files import read_text
 from dsrlm.reasoner.parser import parse_program
 from dsrlm.reasoner.program import Program
+from dsrlm.tasks.overlap import Fingerprints, duplicates, fingerprints, overlap
 from dsrlm.tasks.story import BRACKETED, Story
 
 
@@ -46,6 +47,8 @@ class Dataset:
     val: Sequence[Example]
     random_val: Sequence[Example] = ()  # a plain random split, to show what it would have said
     metrics: Mapping[str, float] = field(default_factory=dict)
+    notes: Sequence[str] = ()  # what the user should know of the data, for the commands to print
+    withheld: Fingerprints = frozenset()  # of the rows that came as training data but are not in `train`
 
     @functools.cached_property
     def checksum(self) -> str:
@@ -55,6 +58,7 @@ class Dataset:
 class TestSet(NamedTuple):
     rows: Sequence[Example]
     metrics: Mapping[str, float] = {}
+    notes: Sequence[str] = ()
 
 
 class Published(NamedTuple):
@@ -72,7 +76,8 @@ class Task(ABC):
         """Training and validation rows."""
 
     @abstractmethod
-    def load_test(self, data: Data) -> TestSet: ...
+    def load_test(self, data: Data) -> TestSet:
+        """The test rows, unchecked. Scores come from `test_set`."""
 
     @abstractmethod
     def unused(self, data: Data) -> dict[str, str]:
@@ -102,7 +107,33 @@ class Task(ABC):
         rng = random.Random(f"{data.seed}/fraction")
         groups = by_k(whole.train).values()
         share = [row for rows in groups for row in rng.sample(rows, max(1, round(len(rows) * data.fraction)))]
-        return replace(whole, train=share)
+        training = fingerprints(whole.train)
+        counts = [
+            overlap("val", whole.val, "train", training),
+            duplicates("train", whole.train),
+            duplicates("val", whole.val),
+        ]
+        return replace(
+            whole,
+            train=share,
+            metrics={**whole.metrics, **{count.metric: count.rows for count in counts}},
+            notes=(*whole.notes, *(count.note for count in counts if count.rows)),
+            withheld=whole.withheld | (training - fingerprints(share) if data.fraction < 1 else frozenset()),
+        )
+
+    def test_set(self, data: Data, dataset: Dataset) -> TestSet:
+        """The test rows, with a count of those that training or validation has."""
+        test = self.load_test(data)
+        counts = [
+            overlap("test", test.rows, "train", fingerprints(dataset.train) | dataset.withheld),
+            overlap("test", test.rows, "val", fingerprints(dataset.val)),
+            duplicates("test", test.rows),
+        ]
+        return TestSet(
+            test.rows,
+            {**test.metrics, **{count.metric: count.rows for count in counts}},
+            (*test.notes, *(count.note for count in counts if count.rows)),
+        )
 
 
 _parse_once = functools.lru_cache(maxsize=16)(parse_program)

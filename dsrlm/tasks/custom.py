@@ -1,27 +1,35 @@
 """A user's own domain: their program, and stories in JSON Lines."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import ConfigDict, Field
 
 from dsrlm.config import Data
 from dsrlm.errors import UserError, parse_as, suggest
 from dsrlm.files import json_lines
 from dsrlm.reasoner.program import Program
 from dsrlm.tasks.base import Dataset, Example, Task, TestSet
+from dsrlm.tasks.listing import list_folder, not_read, unread_rows
+from dsrlm.tasks.overlap import check_ids
+from dsrlm.tasks.schema import OpenRow
 from dsrlm.tasks.story import Story
 
+NAMES = ("train.jsonl", "val.jsonl", "test.jsonl")
+KEYS = re.compile(r"(?=.*\bstory\b)(?=.*\bquery\b)")
 
-class Row(BaseModel):
-    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, str_strip_whitespace=True)
+
+class Row(OpenRow):
+    model_config = ConfigDict(str_strip_whitespace=True)
 
     id: str | None = None
-    k: int
+    k: Annotated[int, Field(ge=0)]
     story: str
     query: tuple[str, str]
     label: str
-    facts: list[tuple[str, str, str]] = []  # (relation, subject, object)
+    facts: list[tuple[str, str, str]] | None = None  # (relation, subject, object)
 
 
 class Custom(Task):
@@ -29,35 +37,56 @@ class Custom(Task):
 
     def load(self, data: Data) -> Dataset:
         program = self.program(data)
-        return Dataset(program, _answers(program), self._read(data, "train"), self._read(data, "val"))
+        (train, train_notes), (val, val_notes) = self._read(data, "train"), self._read(data, "val")
+        files = list_folder(Path(data.path), levels=1)
+        # The three names are fixed and all are needed, so a further file cannot have been one of them.
+        strays, others = unread_rows(files, [file for file in files if file.name in NAMES], KEYS)
+        notes = [*not_read(strays + others), *train_notes, *val_notes]
+        return Dataset(program, _answers(program), train, val, notes=notes)
 
     def load_test(self, data: Data) -> TestSet:
-        return TestSet(self._read(data, "test"))
+        rows, notes = self._read(data, "test")
+        return TestSet(rows, notes=notes)
 
     def unused(self, data: Data) -> dict[str, str]:
         keys = "data.rows data.eval_rows data.validation data.train_depth data.pool data.wording data.clean"
         return {"data.task is custom": f"{keys} augment.rename augment.swap_genders loss.anchor_by_gender"}
 
-    def _read(self, data: Data, split: str) -> list[Example]:
-        path = Path(data.path) / f"{split}.jsonl"
-        if not path.is_file():
-            raise UserError(f"there is no file {path}. data.path must hold train.jsonl, val.jsonl and test.jsonl.")
+    def _read(self, data: Data, split: str) -> tuple[list[Example], list[str]]:
+        """A split's rows, and notes on them."""
+        path = _find(Path(data.path), f"{split}.jsonl")
         program = self.program(data)
-        relations, answers = program.relations, _answers(program)
-        examples = []
+        examples, keys = [], set()
         for number, fields in json_lines(path):
             try:
-                row = parse_as(Row, fields)
-                story = Story.from_brackets(row.story)
-                label = _relation(row.label, answers)
-                facts = tuple((story.entity(a), story.entity(b), _relation(r, relations)) for r, a, b in row.facts)
-                query = (story.entity(row.query[0]), story.entity(row.query[1]))
+                examples.append(_example(parse_as(Row, fields), str(number), program))
             except UserError as error:
                 raise UserError(f"{path}, line {number}: {error}") from None
-            examples.append(Example(row.id or str(number), row.k, story, query, label, facts))
+            keys.update(fields)
         if not examples:
             raise UserError(f"{path} has no rows")
-        return examples
+        notes = [] if split == "train" else check_ids(path, examples)
+        if further := sorted(key for key in keys if key.strip().lower() not in Row.model_fields):
+            notes.append(f"{path}: these keys are not used: {', '.join(further)[:200]}.")
+        if 0 < (bare := sum(not row.facts for row in examples)) < len(examples):
+            notes.append(f"{path}: {bare} of the {len(examples)} rows have no facts.")
+        return examples, notes
+
+
+def _find(folder: Path, name: str) -> Path:
+    paths = [file.path for file in list_folder(folder, levels=1) if file.name == name] if folder.is_dir() else []
+    if not paths:
+        raise UserError(f"there is no file {folder / name}. data.path must hold {', '.join(NAMES)}.")
+    if len(paths) > 1:
+        raise UserError(f"{paths[0]} and {paths[1]} are two files for one split. Keep one.")
+    return paths[0]
+
+
+def _example(row: Row, line: str, program: Program) -> Example:
+    story = Story.from_brackets(row.story)
+    label = _relation(row.label, _answers(program))
+    facts = tuple((story.entity(a), story.entity(b), _relation(r, program.relations)) for r, a, b in row.facts or ())
+    return Example(row.id or line, row.k, story, story.pair(*row.query), label, facts)
 
 
 def _answers(program: Program) -> tuple[str, ...]:

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
@@ -9,8 +10,8 @@ from dsrlm.errors import UserError
 from dsrlm.reasoner.program import MAX_ENTITIES
 
 MAX_CHARACTERS = 50_000
-BRACKETED = re.compile(r"\[([^\[\]]+)\]")
-SENTENCE_END = re.compile(r"(?<!\bMr)(?<!\bMs)(?<!\bDr)(?<!\bSt)(?<!\bMrs)[.!?]+['\"]*\s+")
+BRACKETED = re.compile(r"\[\s*+([^\[\]]+)\]")
+SENTENCE_END = re.compile(r"(?<!\bMr)(?<!\bMs)(?<!\bDr)(?<!\bSt)(?<!\bMrs)[.!?]['\"]*\s+")
 
 
 class Mention(NamedTuple):
@@ -29,22 +30,37 @@ class Story(NamedTuple):
         if len(text) > MAX_CHARACTERS:
             raise UserError(f"the story has {len(text)} characters; the limit is {MAX_CHARACTERS}")
         numbers: dict[str, int] = {}
-        mentions = tuple(Mention(numbers.setdefault(text[a:b], len(numbers)), a, b) for a, b in spans)
+        names: dict[int, str] = {}
+        mentions = []
+        for start, end in spans:
+            entity = numbers.setdefault(_plain(text[start:end]), len(numbers))
+            names.setdefault(entity, text[start:end])
+            mentions.append(Mention(entity, start, end))
         if len(numbers) > MAX_ENTITIES:
             raise UserError(f"the story has {len(numbers)} entities; the limit is {MAX_ENTITIES}")
-        return cls(text, tuple(numbers), mentions)
+        return cls(text, tuple(names.values()), tuple(mentions))
 
     @classmethod
     def from_brackets(cls, marked: str) -> "Story":
-        marked = " ".join(marked.split())
+        marked = BRACKETED.sub(lambda match: f"[{match[1].rstrip()}]", " ".join(marked.split()))
         matches = enumerate(BRACKETED.finditer(marked))
         spans = [(match.start() - 2 * before, match.end() - 2 * before - 2) for before, match in matches]
         return cls.from_spans(BRACKETED.sub(r"\1", marked), spans)
 
     def entity(self, name: str) -> int:
-        if name not in self.entities:
-            raise UserError(f"the story does not name {name!r}. It names: {', '.join(self.entities) or 'nobody'}.")
-        return self.entities.index(name)
+        if name in self.entities:
+            return self.entities.index(name)
+        for number, known in enumerate(self.entities):
+            if _plain(known) == _plain(name):
+                return number
+        raise UserError(f"the story does not name {name[:100]!r}. It names: {', '.join(self.entities) or 'nobody'}.")
+
+    def pair(self, subject: str, obj: str) -> tuple[int, int]:
+        """The two entities of a query."""
+        first, second = self.entity(subject), self.entity(obj)
+        if first == second:
+            raise UserError(f"the query names {subject} twice. It must name two entities.")
+        return first, second
 
     def pieces(self) -> list[str]:
         """The text before, between and after the mentions."""
@@ -64,10 +80,12 @@ class Story(NamedTuple):
 
     def sentences(self) -> list[tuple[int, int]]:
         """Spans that cover the text. None ends inside a name."""
-        ends = [
-            match.end()
-            for match in SENTENCE_END.finditer(self.text)
-            if not any(mention.start < match.end() < mention.end for mention in self.mentions)
-        ]
-        cuts = sorted({0, *ends, len(self.text)})
-        return list(itertools.pairwise(cuts))
+        ends = {match.end() for match in SENTENCE_END.finditer(self.text)}
+        for mention in self.mentions:
+            ends.difference_update(range(mention.start + 1, mention.end))
+        return list(itertools.pairwise(sorted({0, *ends, len(self.text)})))
+
+
+def _plain(name: str) -> str:
+    """Names that look the same are the same, however their spaces and accents were typed."""
+    return unicodedata.normalize("NFC", " ".join(name.split()))

@@ -18,8 +18,9 @@ ROLES = {
     ("spouses", "parents"): ("father-in-law", "mother-in-law"),
 }
 RELATIONS = tuple(word for words in ROLES.values() for word in words)
+SIBLINGS_IN_LAW = ("brother-in-law", "sister-in-law")  # CLUTRR's generator has the words; few sets use them
 GENDERS = ("male", "female")
-OTHER_GENDER = {a: b for pair in (GENDERS, *ROLES.values()) for a, b in (pair, pair[::-1])}
+OTHER_GENDER = {a: b for pair in (GENDERS, SIBLINGS_IN_LAW, *ROLES.values()) for a, b in (pair, pair[::-1])}
 
 
 @dataclass(eq=False)

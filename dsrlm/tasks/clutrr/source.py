@@ -1,4 +1,4 @@
-"""Finding CLUTRR's CSV files: by a split's id, in a zip, or in a folder."""
+"""Finding CLUTRR's files: by a split's id, in a zip, or in a folder."""
 
 import hashlib
 import http.client
@@ -7,10 +7,12 @@ import re
 import urllib.request
 import zipfile
 import zlib
-from pathlib import Path, PurePath
+from dataclasses import dataclass
+from pathlib import Path
 
 from dsrlm.errors import UserError
-from dsrlm.files import cache_folder, decode, write_atomically
+from dsrlm.files import cache_folder, decode, parse_json, write_atomically
+from dsrlm.tasks.listing import File, list_folder, list_zip, not_read, refuse_strays, unread_rows
 
 ADDRESS = "https://raw.githubusercontent.com/uclnlp/ctp/8cd7e639024f2aa28bdae4783e940cad784580ae/data/clutrr-emnlp"
 CHECKSUMS = {
@@ -22,27 +24,41 @@ CHECKSUMS = {
     "d83ecc3e": "4166679e629a044105167d960908e6a9d6bc37db26e59479a42be0b2da501b19",
 }
 MAX_BYTES = 256 << 20
-SPLIT_OF_SUFFIX = {"train": "train", "validation": "train", "test": "test"}
+FILE_NAME = re.compile(r"(?:.*[_-])?(train|validation|valid|val|dev|test)\.(?:csv|tsv|jsonl)")
+GENERATOR_NAME = re.compile(r"[\d.,]+_(?:train|test)\.csv")
+KEYS = re.compile(r"(?=.*story_edges)(?=.*task_name)|.*named_edges")
 
 
-def csv_files(location: str, split: str) -> dict[str, str]:
-    """The text of a split's files, by name. A validation.csv was cut from the training file, so it returns there."""
+@dataclass(frozen=True)
+class Source:
+    """The content of one split's files, and what the user should know of the folder."""
+
+    contents: dict[Path, bytes]
+    listed: bool  # whether the generator's own list of files vouches that none is missing
+    notes: list[str]
+
+
+def read_source(location: str, split: str) -> Source:
     path = download(location) if location in CHECKSUMS else Path(location)
     if path.is_dir():
-        sizes = {str(file.relative_to(path)): file.stat().st_size for file in path.glob("**/*") if file.is_file()}
-        return {
-            f"{path / name}": decode((path / name).read_bytes(), path / name) for name in _select(path, sizes, split)
-        }
+        return _read(path, list_folder(path), split)
     if not path.exists():
         raise UserError(
             f"data.path: there is no {path}. Give a zip, a folder, generated, or one of: {', '.join(CHECKSUMS)}."
         )
     try:
         with zipfile.ZipFile(path) as archive:
-            names = _select(path, {info.filename: info.file_size for info in archive.infolist()}, split)
-            return {f"{path / name}": decode(archive.read(name), path / name) for name in names}
-    except (zipfile.BadZipFile, zlib.error, RuntimeError) as error:
+            return _read(path, list_zip(archive, path), split)
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
         raise UserError(f"data.path: {path} is neither a folder nor a readable zip ({error})") from None
+
+
+def role(path: Path) -> str | None:
+    """What a file's name says that it holds: train, validation or test."""
+    match = FILE_NAME.fullmatch(path.name.lower())
+    if not match:
+        return None
+    return match[1] if match[1] in ("train", "test") else "validation"
 
 
 def download(split_id: str) -> Path:
@@ -64,17 +80,45 @@ def download(split_id: str) -> Path:
     return path
 
 
-def _select(path: Path, sizes: dict[str, int], split: str) -> list[str]:
-    names = [
-        name
-        for name in sorted(sizes, key=str.lower)
-        if (match := re.fullmatch(r"(?:[^.~].*[_-])?(train|validation|test)\.csv", PurePath(name).name.lower()))
-        and SPLIT_OF_SUFFIX[match[1]] == split
-    ]
-    if not names:
+def _read(path: Path, files: list[File], split: str) -> Source:
+    """A validation file was cut from the training data, so it comes with that."""
+    known = [file for file in files if role(file.path)]
+    # Programs that use CLUTRR keep JSON Lines of their own beside its tables.
+    known = [file for file in known if not file.name.endswith(".jsonl")] or known
+    chosen = [file for file in known if (role(file.path) == "test") == (split == "test")]
+    if len(folders := sorted({str(file.path.parent) for file in chosen})) > 1:
+        raise UserError(f"{path} holds several datasets ({', '.join(folders)}). Name one of them.")
+    strays, others = unread_rows(files, known, KEYS)
+    refuse_strays(strays, "1.3_train.csv or 1.3_test.csv")
+    if not any(role(file.path) == split for file in chosen):
         raise UserError(f"{path} holds no {split} file: expected a name such as {split}.csv or 1.2_{split}.csv")
-    if len(folders := {str(PurePath(name).parent) for name in names}) > 1:
-        raise UserError(f"{path} holds several datasets ({', '.join(sorted(folders))}). Name one of them.")
-    if sum(sizes[name] for name in names) > MAX_BYTES:
+    if sum(file.size for file in chosen) > MAX_BYTES:
         raise UserError(f"the {split} files of {path} exceed the limit of {MAX_BYTES >> 20} MiB")
-    return names
+    contents = {}
+    for file in chosen:
+        if file.path in contents:
+            raise UserError(f"{path} holds {file.path.name} twice. Keep one.")
+        contents[file.path] = _content(file)
+    configs = [file for file in files if file.path == chosen[0].path.with_name("config.json")]
+    listed = bool(configs) and _check_listed(configs[0], known)
+    return Source(contents, listed, not_read(others) if split == "train" else [])
+
+
+def _check_listed(config: File, files: list[File]) -> bool:
+    """The generator's config.json names every file that it wrote. Says whether this is such a list."""
+    content = parse_json(decode(_content(config), config.path), config.path)
+    arguments = content.get("args") if isinstance(content, dict) else None
+    names = [name for name in arguments if GENERATOR_NAME.fullmatch(name)] if isinstance(arguments, dict) else []
+    for name in names:
+        # A file may have gained a prefix, or have been merged into a plain train.csv or test.csv.
+        stems = rf"(.*[^\d.,])?{re.escape(Path(name).stem)}|{role(Path(name))}"
+        if not any(re.fullmatch(stems, file.path.stem.lower()) for file in files):
+            raise UserError(
+                f"{config.path} lists {name}, which is missing. Restore it, or delete config.json to go on without."
+            )
+    return bool(names)
+
+
+def _content(file: File) -> bytes:
+    with file.open() as stream:
+        return stream.read(MAX_BYTES)

@@ -6,16 +6,21 @@ from pathlib import Path
 
 from dsrlm.config import Augment, Data
 from dsrlm.errors import UserError
+from dsrlm.files import read_text
+from dsrlm.reasoner.parser import parse_program
+from dsrlm.reasoner.program import Program
 from dsrlm.tasks.base import Dataset, Example, Published, Task, TestSet, by_k
 from dsrlm.tasks.clutrr import validation
 from dsrlm.tasks.clutrr.augment import rename, swap_genders
 from dsrlm.tasks.clutrr.generator import generate
-from dsrlm.tasks.clutrr.kinship import RELATIONS
+from dsrlm.tasks.clutrr.kinship import RELATIONS, SIBLINGS_IN_LAW
 from dsrlm.tasks.clutrr.names import TRAINING_NAMES, VALIDATION_NAMES
-from dsrlm.tasks.clutrr.reader import read_split
+from dsrlm.tasks.clutrr.splits import Split, read_split
+from dsrlm.tasks.overlap import fingerprints
 from dsrlm.tasks.published import read_published
 
 FOLDER = Path(__file__).parent
+IN_LAWS_FILE = FOLDER / "siblings_in_law.dsr"
 PAPER_TEST_ROWS = [38, 105, 190, 174, 107, 144, 150, 119, 119]  # by k; they tell that split under any file name
 
 
@@ -23,23 +28,42 @@ class Clutrr(Task):
     program_file = FOLDER / "kinship.dsr"
 
     def load(self, data: Data) -> Dataset:
-        program = self.program(data)
-        if missing := [relation for relation in RELATIONS if relation not in program.relations]:
-            raise UserError(f"{data.program} lacks CLUTRR's relations {', '.join(missing)}")
         rng = random.Random(f"{data.seed}/train")
         if data.path == "generated":
-            rows = [row for k in (2, 3) for row in generate(k, data.rows, TRAINING_NAMES, rng)]
+            split = Split([row for k in (2, 3) for row in generate(k, data.rows, TRAINING_NAMES, rng)])
         else:
-            rows = read_split(data.path, "train")
-        rows, held = validation.hold_out_phrases(rows, data.seed)
-        train, random_val = validation.hold_out_randomly(rows, rng)
-        if data.validation == "random":
-            return Dataset(program, RELATIONS, train + held, random_val)
-        return Dataset(program, RELATIONS, train, validation.long_chains(held, train, data.eval_rows, rng), random_val)
+            split = read_split(data.path, "train")
+        rows = [*split.rows, *split.own_validation]
+        labels = RELATIONS + (SIBLINGS_IN_LAW if any(map(_has_sibling_in_law, rows)) else ())
+        program = self._program_for(data, labels)
+        cut = validation.cut(split.rows, split.own_validation, data, rng)
+        kept = set(map(id, cut.train))
+        return Dataset(
+            program,
+            labels,
+            cut.train,
+            cut.val,
+            cut.random_val,
+            notes=(*split.notes, *cut.notes),
+            withheld=fingerprints(row for row in rows if id(row) not in kept),
+        )
+
+    def test_set(self, data: Data, dataset: Dataset) -> TestSet:
+        test = super().test_set(data, dataset)
+        count = sum(map(_has_sibling_in_law, test.rows))
+        if not count or set(SIBLINGS_IN_LAW) <= set(dataset.program.relations):
+            return test
+        rows = [row._replace(facts=tuple(fact for fact in row.facts if fact[2] in RELATIONS)) for row in test.rows]
+        note = (
+            f"{count} test rows have a brother- or sister-in-law, which training never shows. "
+            "They are scored, though the model has no such relation."
+        )
+        return TestSet(rows, test.metrics, (*test.notes, note))
 
     def load_test(self, data: Data) -> TestSet:
         if data.path != "generated":
-            return TestSet(read_split(data.path, "test"))
+            split = read_split(data.path, "test")
+            return TestSet(split.rows, notes=split.notes)
         rng = random.Random(f"{data.seed}/test")
         return TestSet(
             [row for k in validation.CHAIN_LENGTHS for row in generate(k, data.eval_rows, VALIDATION_NAMES, rng)]
@@ -63,6 +87,18 @@ class Clutrr(Task):
         if [len(rows) for rows in by_k(self.load_test(data).rows).values()] != PAPER_TEST_ROWS:
             return []
         return read_published(FOLDER / "published.yaml", "text" if reads_text else "graph")
+
+    def _program_for(self, data: Data, labels: Sequence[str]) -> Program:
+        program = self.program(data)
+        if labels != RELATIONS and not data.program:
+            program = parse_program(program.text + read_text(IN_LAWS_FILE), str(IN_LAWS_FILE))
+        if missing := [relation for relation in labels if relation not in program.relations]:
+            raise UserError(f"{data.program} lacks CLUTRR's relations {', '.join(missing)}")
+        return program
+
+
+def _has_sibling_in_law(row: Example) -> bool:
+    return row.label in SIBLINGS_IN_LAW or any(fact[2] in SIBLINGS_IN_LAW for fact in row.facts)
 
 
 TASK = Clutrr()

@@ -2,16 +2,19 @@
 
 import hashlib
 import itertools
+import math
 import random
 import re
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
 
-from dsrlm.errors import UserError
+from dsrlm.config import Data
 from dsrlm.tasks.base import Example, by_k
 from dsrlm.tasks.clutrr.augment import rename
 from dsrlm.tasks.clutrr.kinship import GENDERS, certain_compositions
 from dsrlm.tasks.clutrr.names import VALIDATION_NAMES, Names
+from dsrlm.tasks.overlap import fingerprint
 from dsrlm.tasks.story import Mention, Story
 
 CHAIN_LENGTHS = range(2, 11)
@@ -20,6 +23,39 @@ RANDOM_SHARE = 0.03
 PHRASE_WORDS = 4
 RARE_SHARE = 0.001  # of the stories; a commoner phrase is ordinary language
 ATTEMPTS, SURPLUS = 30, 3  # for each joined story that is wanted
+
+
+class Cut(NamedTuple):
+    train: list[Example]
+    val: list[Example]
+    random_val: Sequence[Example] = ()
+    notes: Sequence[str] = ()
+
+
+def cut(rows: Sequence[Example], own_validation: Sequence[Example], data: Data, rng: random.Random) -> Cut:
+    """Holds out rare phrases. Where stories have too few of those, it holds out whole wordings as well."""
+    rest, held = (list(rows), list(own_validation)) if own_validation else hold_out_phrases(rows, data.seed)
+    train, random_val = hold_out_randomly(rest, rng)
+    if data.validation == "random":
+        return Cut(train + held, random_val)
+    val = long_chains(held, train, data.eval_rows, rng)
+    notes = []
+    wanted = 0 if own_validation else math.ceil(HELD_OUT_SHARE * len(rows)) - len(held)
+    if wanted > 0 and set(CHAIN_LENGTHS) - set(by_k(val)):
+        train, more = hold_out_wordings(train, wanted, rng)
+        if not held and not more:
+            train, more = hold_out_stories(train, wanted, rng)
+            notes.append(
+                "The training stories have too few wordings to hold one out, so validation tells them under new names."
+            )
+        held += more
+        val = long_chains(held, train, data.eval_rows, rng)
+    lengths = list(by_k(val))
+    if not lengths:  # every chain is longer than those that validation is made of
+        val = long_chains(held, train, data.eval_rows, rng, list(by_k(held)))
+    if lengths != list(CHAIN_LENGTHS):
+        notes.append(f"Validation has only k = {', '.join(map(str, by_k(val)))}: no other chain could be joined.")
+    return Cut(train, val, random_val, notes)
 
 
 def phrases(story: Story) -> set[str]:
@@ -43,33 +79,89 @@ def hold_out_phrases(rows: Sequence[Example], seed: int) -> tuple[list[Example],
     return _partition(rows, held)
 
 
+def wording(row: Example) -> tuple[str, ...]:
+    """A story's sentences without their names and their order."""
+    story = row.story.rewritten(dict.fromkeys(row.story.entities, "X"))
+    return tuple(sorted(story.text[start:end].strip().lower() for start, end in story.sentences()))
+
+
+def hold_out_wordings(rows: Sequence[Example], count: int, rng: random.Random) -> tuple[list[Example], list[Example]]:
+    """Stories that differ only in their names leave training together."""
+    return _hold_out_groups(rows, list(map(wording, rows)), count, rng)
+
+
+def hold_out_stories(rows: Sequence[Example], count: int, rng: random.Random) -> tuple[list[Example], list[Example]]:
+    """A story leaves training with every repeat of it."""
+    return _hold_out_groups(rows, list(map(fingerprint, rows)), count, rng)
+
+
 def hold_out_randomly(rows: Sequence[Example], rng: random.Random) -> tuple[list[Example], list[Example]]:
     return _partition(rows, set(rng.sample(range(len(rows)), round(RANDOM_SHARE * len(rows)))))
 
 
-def long_chains(held: Sequence[Example], train: Sequence[Example], per_k: int, rng: random.Random) -> list[Example]:
-    """Up to `per_k` stories for each k, under new names. Those longer than any held-out one are joined."""
-    taken = {name for row in train for name in row.story.entities}
-    names: Names = {gender: [name for name in VALIDATION_NAMES[gender] if name not in taken] for gender in GENDERS}
+def long_chains(
+    held: Sequence[Example],
+    train: Sequence[Example],
+    per_k: int,
+    rng: random.Random,
+    wanted_lengths: Sequence[int] = CHAIN_LENGTHS,
+) -> list[Example]:
+    """Up to `per_k` stories for each k, under new names. A k that no held-out story has is joined, if it can be."""
     # Joins ask only for rules that training can teach, and that leave the label in no doubt.
     taught = {tuple(fact[2] for fact in row.facts) for row in train if row.k == 2}
     compositions = {pair: label for pair, label in certain_compositions().items() if pair in taught}
     lengths = by_k(held)
+    labels = {row.label for row in held}
+    joinable = any(labels.issuperset(pair) for pair in compositions)
     chains = []
-    for k in CHAIN_LENGTHS:
+    for k in wanted_lengths:
         if k in lengths:
             chains += rng.sample(lengths[k], min(per_k, len(lengths[k])))
             continue
+        if not joinable or not _is_sum_of(k, list(lengths)):
+            continue
         attempts = (_try_chain(k, held, compositions, rng) for _ in range(ATTEMPTS * per_k))
         joined = list(itertools.islice(filter(None, attempts), SURPLUS * per_k))
-        if not joined:
-            raise UserError(
-                f"too few training rows to join validation stories of k = {k}. Use data.validation: random."
-            )
         # Joining drifts toward grandparents and grandchildren, so take each label in turn.
         turns = {row.label: itertools.count() for row in joined}
         chains += sorted(joined, key=lambda row: next(turns[row.label]))[:per_k]
-    return rename(chains, names, rng)
+    return rename(chains, _new_names(train, chains), rng)
+
+
+def _new_names(train: Sequence[Example], chains: Sequence[Example]) -> Names:
+    """Names that training lacks. A large training file can use up the list, and then double names fill it."""
+    taken = {name for row in train for name in row.story.entities}
+    names: Names = {}
+    for gender in GENDERS:
+        names[gender] = [name for name in VALIDATION_NAMES[gender] if name not in taken]
+        if len(names[gender]) < max((row.genders.count(gender) for row in chains), default=0):
+            doubles = map("-".join, itertools.permutations(VALIDATION_NAMES[gender], 2))
+            names[gender] += [name for name in doubles if name not in taken]
+    return names
+
+
+def _is_sum_of(k: int, lengths: Sequence[int]) -> bool:
+    return k == 0 or any(_is_sum_of(k - length, lengths) for length in lengths if length <= k)
+
+
+def _hold_out_groups(
+    rows: Sequence[Example], keys: Sequence[Hashable], count: int, rng: random.Random
+) -> tuple[list[Example], list[Example]]:
+    """Rows with one key go together. Training keeps half of each label's rows, and of each chain of two."""
+    groups = defaultdict(list)
+    for number, key in enumerate(keys):
+        groups[key].append(number)
+    lessons = [(row.label, tuple(fact[2] for fact in row.facts[:2]) if row.k == 2 else ()) for row in rows]
+    spare = {lesson: total // 2 for lesson, total in Counter(lessons).items()}
+    held: set[int] = set()
+    for numbers in rng.sample(list(groups.values()), len(groups)):
+        if len(held) >= count:
+            break
+        taken = Counter(lessons[number] for number in numbers)
+        if all(size <= spare[lesson] for lesson, size in taken.items()):
+            held.update(numbers)
+            spare.update({lesson: spare[lesson] - size for lesson, size in taken.items()})
+    return _partition(rows, held)
 
 
 def _partition(rows: Sequence[Example], held: set[int]) -> tuple[list[Example], list[Example]]:
@@ -79,8 +171,6 @@ def _partition(rows: Sequence[Example], held: set[int]) -> tuple[list[Example], 
 def _try_chain(
     k: int, held: Sequence[Example], compositions: dict[tuple[str, str], str], rng: random.Random
 ) -> Example | None:
-    if not held:
-        return None
     chain = rng.choice(held)
     for part in (rng.choice(held) for _ in range(100)):
         if chain.k + part.k > k or chain.k + part.k == k - 1:

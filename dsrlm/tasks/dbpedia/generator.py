@@ -1,6 +1,5 @@
 """Rows in RuleBERT's format, made from a pool of rules."""
 
-import json
 import math
 import random
 import zlib
@@ -8,14 +7,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from dsrlm.errors import UserError, parse_as
-from dsrlm.files import read_text
+from dsrlm.files import parse_json, read_text
 from dsrlm.reasoner.parser import parse_rule
 from dsrlm.reasoner.program import Program
 from dsrlm.tasks.dbpedia import oracle, wording
 from dsrlm.tasks.dbpedia.oracle import Fact
+from dsrlm.tasks.schema import OpenRow
 
 ATTEMPTS = 20_000
 LEAST_PROBABILITY = 0.55  # of a conclusion's proof, so that a row's kind and its probability agree
@@ -30,7 +30,7 @@ KINDS = {  # of the entities in a predicate; people otherwise
 }
 
 
-class PoolRule(BaseModel):
+class PoolRule(OpenRow):
     rule: str
     confidence: Annotated[float, Field(gt=0, le=1)]
     pools: dict[str, str] = {}  # the kind of entity for each variable
@@ -40,17 +40,18 @@ class PoolRule(BaseModel):
         return oracle.atoms(self.rule)
 
 
-class Pool(BaseModel):
+class Pool(OpenRow):
     rules: Annotated[list[PoolRule], Field(min_length=1)]
 
 
 def read_pool(path: Path, program: Program) -> list[PoolRule]:
+    content = parse_json(read_text(path), f"data.pool: {path}")
     try:
-        rules = parse_as(Pool, json.loads(read_text(path))).rules
+        rules = parse_as(Pool, content).rules
         for rule in rules:
             if parse_rule(program, rule.rule).unequal:
                 raise UserError(f"the generator takes no rule with !=, as in {rule.rule}")
-    except (UserError, json.JSONDecodeError) as error:
+    except UserError as error:
         raise UserError(f"data.pool: {path}: {error}") from None
     return rules
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict
+from pydantic import BeforeValidator
 
 from dsrlm.config import Share
 from dsrlm.errors import UserError, parse_as, suggest
@@ -16,16 +16,14 @@ from dsrlm.reasoner.program import Clause, Program
 from dsrlm.tasks.base import Example
 from dsrlm.tasks.dbpedia.oracle import atoms
 from dsrlm.tasks.dbpedia.wording import find_entities
+from dsrlm.tasks.schema import OpenRow
 from dsrlm.tasks.story import Story
 
-DEPTHS = range(6)
 KINDS = re.compile(r"(?:inv_)?(?:switch_)?(?:rconc_depth_([0-5])|depth_0|fact|unsat_fact)")
 _listed = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
 
 
-class Row(BaseModel):
-    model_config = ConfigDict(coerce_numbers_to_str=True)
-
+class Row(OpenRow):
     id: str
     context: str
     facts: str
@@ -43,12 +41,12 @@ class Row(BaseModel):
         return int(match[1] or 0)
 
 
-def read_folder(folder: Path, split: str, depths: range, cap: int, seed: int, program: Program) -> list[Example]:
+def read_files(files: list[Path], split: str, depths: range, cap: int, seed: int, program: Program) -> list[Example]:
     """A reservoir for each depth: one pass, and at most `cap` rows of it in memory."""
     rng = random.Random(f"{seed}/{split}")
     kept: dict[int, list[tuple[str, Row]]] = {depth: [] for depth in depths}
     seen = dict.fromkeys(depths, 0)
-    for where, row, depth in _stream(_files(folder, split, depths)):
+    for where, row, depth in _stream(files):
         if depth in kept:
             seen[depth] += 1
             if len(kept[depth]) < cap:
@@ -62,23 +60,13 @@ def read_folder(folder: Path, split: str, depths: range, cap: int, seed: int, pr
         except UserError as error:
             raise UserError(f"{where}: {error}") from None
     if not examples:
-        raise UserError(f"the {split} files of {folder} have no row of depth {depths[-1]} or less")
+        raise UserError(f"data.path: the {split} files have no row of depth {depths[-1]} or less")
     return examples
-
-
-def _files(folder: Path, split: str, depths: range) -> list[Path]:
-    names = {f"depth_{depth}/{split}.jsonl" for depth in depths}
-    found = [file for pattern in ("*/*", "*/*/*") for file in folder.glob(pattern)]
-    files = sorted(file for file in found if f"{file.parent.name}/{file.name}".lower() in names)
-    if not files:
-        raise UserError(
-            f"data.path: {folder} holds no Depth_0/{split}.jsonl. Give RuleBERT's chain_rules folder, or generated."
-        )
-    return files
 
 
 def _stream(files: Iterable[Path]) -> Iterator[tuple[str, Row, int]]:
     for path in files:
+        number = 0
         for number, fields in json_lines(path):
             where = f"{path}, line {number}"
             try:
@@ -86,6 +74,8 @@ def _stream(files: Iterable[Path]) -> Iterator[tuple[str, Row, int]]:
                 yield where, row, row.depth
             except UserError as error:
                 raise UserError(f"{where}: {error}") from None
+        if not number:
+            raise UserError(f"{path} has no rows")
 
 
 def to_example(row: Row, program: Program) -> Example:

@@ -8,7 +8,8 @@ from dsrlm.reasoner.parser import parse_program, parse_rule
 from dsrlm.reasoner.program import Program
 from dsrlm.tasks.base import Dataset, Example, Published, Task, TestSet
 from dsrlm.tasks.dbpedia.generator import Generator, read_pool
-from dsrlm.tasks.dbpedia.reader import DEPTHS, Row, read_folder, to_example
+from dsrlm.tasks.dbpedia.reader import Row, read_files, to_example
+from dsrlm.tasks.dbpedia.source import DEPTHS, find_files
 from dsrlm.tasks.dbpedia.wording import find_entities
 from dsrlm.tasks.published import read_published
 from dsrlm.tasks.story import Story
@@ -39,7 +40,8 @@ class Dbpedia(Task):
         stated = sorted({text for row in train for text, _ in row.rules})
         lines = [f"stated {FIRST_WEIGHT} :: {text}" for text in stated if parse_rule(program, text) not in own]
         program = parse_program("\n".join([program.text, *lines, ""]), "the rules of the training rows")
-        return Dataset(program, ("false", "true"), train, val, metrics=dropped_train | dropped_val)
+        notes = [] if data.path == "generated" else find_files(Path(data.path)).notes
+        return Dataset(program, ("false", "true"), train, val, metrics=dropped_train | dropped_val, notes=notes)
 
     def load_test(self, data: Data) -> TestSet:
         return TestSet(*self._rows(data, "test", DEPTHS, data.eval_rows))
@@ -62,7 +64,8 @@ class Dbpedia(Task):
             generator = Generator(pool, predicates, split, data.wording == "varied", data.seed)
             rows = [to_example(Row(**row), program) for depth in depths for row in generator.rows(depth, cap)]
         else:
-            rows = read_folder(Path(data.path), split, depths, cap, data.seed, program)
+            files = find_files(Path(data.path)).of(split, depths)
+            rows = read_files(files, split, depths, cap, data.seed, program)
         if not data.clean:
             return rows, {}
         kept = _answerable(rows, program)
