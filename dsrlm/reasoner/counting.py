@@ -3,10 +3,10 @@
 import numpy as np
 from numba import njit
 
+from dsrlm.reasoner.program import MAX_COUNTED_PROOFS
 from dsrlm.reasoner.search import MAX, TOPK, Proofs, lowest_bit, search
 from dsrlm.reasoner.triggers import plan_triggers
 
-MAX_COUNTED_PROOFS = 63  # a state is one machine word
 MAX_STATES = 1 << 20
 
 Slopes = list[tuple[int, float]]  # (an atom, or the number of atoms plus a rule; the derivative)
@@ -86,7 +86,8 @@ def _best_proof(proofs: Proofs, root: int, weights: np.ndarray, atoms: int, mode
 def _count_models(proofs: Proofs, items: np.ndarray) -> tuple[float, Slopes]:
     """The exact probability that at least one of the proofs holds.
 
-    Inputs are decided one at a time. A state is the set of proofs that no false input has broken yet.
+    Inputs are decided one at a time, proof by proof. A state is the set of proofs that no false input has
+    broken yet. One that holds a wholly decided proof has succeeded, and splits no further.
     """
     bits, words = proofs.bits, range(proofs.fact_word, proofs.bits.shape[1])
     minimal = [0 for _ in range(0)]
@@ -105,29 +106,30 @@ def _count_models(proofs: Proofs, items: np.ndarray) -> tuple[float, Slopes]:
     states, mass = [(1 << len(minimal)) - 1], [1.0]
     moves = [(0, 0, 0, 0.0) for _ in range(0)]  # (bit, state, state if it is false, mass before)
     known = {states[0]: 0}
-    for word in words:
-        inputs = 0
-        for item in minimal:
-            inputs |= bits[item, word]
-        while inputs:
-            place = lowest_bit(inputs)
-            inputs &= inputs - 1
-            bit, users = word * 64 + place, 0
-            for number, item in enumerate(minimal):
-                users |= (bits[item, word] >> place & 1) << number
-            for state in range(len(states)):
-                rest = states[state] & ~users
-                if rest == states[state]:
-                    continue
-                target = known.setdefault(rest, len(states))
-                if target == len(states):
-                    states.append(rest)
-                    mass.append(0.0)
-                moves.append((bit, state, target, mass[state]))
-                mass[target] += mass[state] * (1 - proofs.bit_value[bit])
-                mass[state] *= proofs.bit_value[bit]
-            if len(states) > MAX_STATES:
-                raise OverflowError
+    decided = np.zeros(bits.shape[1], np.int64)
+    for finished, proof in enumerate(minimal):
+        for word in words:
+            inputs = bits[proof, word] & ~decided[word]
+            decided[word] |= inputs
+            while inputs:
+                place = lowest_bit(inputs)
+                inputs &= inputs - 1
+                bit, users = word * 64 + place, 0
+                for number, item in enumerate(minimal):
+                    users |= (bits[item, word] >> place & 1) << number
+                for state in range(len(states)):
+                    rest = states[state] & ~users
+                    if rest == states[state] or states[state] & ((1 << finished) - 1):
+                        continue
+                    target = known.setdefault(rest, len(states))
+                    if target == len(states):
+                        states.append(rest)
+                        mass.append(0.0)
+                    moves.append((bit, state, target, mass[state]))
+                    mass[target] += mass[state] * (1 - proofs.bit_value[bit])
+                    mass[state] *= proofs.bit_value[bit]
+                if len(states) > MAX_STATES:
+                    raise OverflowError
 
     success = [1.0 if state else 0.0 for state in states]
     slopes = [(0, 0.0) for _ in range(0)]

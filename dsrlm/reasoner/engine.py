@@ -9,11 +9,11 @@ from torch import Tensor
 
 from dsrlm.errors import UserError
 from dsrlm.reasoner import scallop, sums
-from dsrlm.reasoner.counting import MAX_COUNTED_PROOFS, answer_batch
-from dsrlm.reasoner.program import MAX_ENTITIES, Program
+from dsrlm.reasoner.counting import answer_batch
+from dsrlm.reasoner.encoding import by_shape
+from dsrlm.reasoner.memory import Load
+from dsrlm.reasoner.program import MAX_COUNTED_PROOFS, Program
 from dsrlm.reasoner.search import MODES
-
-MAX_PROOF_BYTES = 2 << 30
 
 
 @dataclass(frozen=True)
@@ -43,17 +43,14 @@ def answer(
     The result is in float64, as the products of a long chain underflow float32. `best_only` allows
     zeros for all but the likeliest relation, which saves most of the search.
     """
-    _check(problem, provenance, k)
+    load = _checked_load(problem, provenance, k)
     facts, weights = problem.facts.double(), problem.weights.double()
-    stories = torch.arange(len(facts), device=facts.device)
-    subjects, objects = torch.from_numpy(problem.queries).to(facts.device).T
 
     if engine == "scallop":
         arguments = (problem.disjunctions(program), problem.queries, problem.rules)
         answers = scallop.answer(facts, weights, *arguments, provenance, k)
     elif provenance == "sum":
-        sizes = torch.from_numpy(problem.sizes).to(facts.device)
-        answers = sums.derive(facts, sizes, problem.rules, weights, program.exclusive)[stories, subjects, objects]
+        answers = sums.answer(facts, problem.sizes, problem.queries, problem.rules, weights, program.exclusive, load)
     else:
         best_only = best_only and provenance != "topk" and not program.negations
         answers = _ProofSearch.apply(facts, weights, program, problem, MODES[provenance], k, best_only)
@@ -68,19 +65,18 @@ def answer(
     return answers.index_copy(1, heads, either)
 
 
-def _check(problem: Problem, provenance: str, k: int) -> None:
-    size, relations = problem.facts.shape[2:]
-    if size > MAX_ENTITIES:
-        raise UserError(f"a story has {size} entities; the reasoner's limit is {MAX_ENTITIES}")
+def _checked_load(problem: Problem, provenance: str, k: int) -> Load:
     for name, values in (("a fact's probability", problem.facts), ("a rule's weight", problem.weights)):
         if values.numel():
             low, high = torch.aminmax(values.detach())
             if not (low >= 0 and high <= 1 + 1e-6):
                 raise FloatingPointError(f"{name} is not a number from 0 to 1")
-    if provenance == "topk":
-        inputs = 2 * int(problem.facts.flatten(1).count_nonzero(1).max()) + len(problem.rules)
-        if size * size * relations * k * (inputs // 8 + 64) > MAX_PROOF_BYTES:
-            raise UserError(f"topk with k = {k} on {size} entities may need over 2 GiB. Lower k, or use max.")
+    size, relations = problem.facts.shape[2:]
+    shapes = {shape: len(rows) for shape, rows in by_shape(problem.rules)}
+    facts = int(problem.facts.flatten(1).count_nonzero(1).max()) if provenance == "topk" else 0
+    load = Load(size, relations, shapes, problem.weights.dim() == 1, facts)
+    load.check(provenance, k, gradients=torch.is_grad_enabled())
+    return load
 
 
 class _ProofSearch(torch.autograd.Function):
@@ -101,7 +97,7 @@ class _ProofSearch(torch.autograd.Function):
         except OverflowError:
             raise UserError(
                 f"an answer has too many proofs to count exactly (at most {MAX_COUNTED_PROOFS} minimal ones, "
-                "and fewer if they overlap little). Lower k."
+                "and fewer if they are much entangled). Lower k."
             ) from None
         ctx.jacobian = [torch.from_numpy(part).to(facts.device) for part in jacobian]
         ctx.shapes = (facts.shape, weights.shape)

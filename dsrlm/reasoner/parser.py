@@ -1,11 +1,14 @@
 """Reads the program language of docs/programs.md, one statement a line."""
 
 import itertools
+import math
 import re
+from dataclasses import dataclass, field
 
 from dsrlm.errors import UserError, suggest
 from dsrlm.reasoner.program import (
     MAX_BODY_ATOMS,
+    MAX_RULES,
     TEMPLATES,
     VARIABLES,
     Atom,
@@ -22,13 +25,21 @@ NAME = r"[^\W\d][\w-]*"
 CALL = re.compile(rf"({NAME})\s*\(([^()]*)\)")
 
 
+@dataclass
+class _Seen:
+    """What the lines above hold, so that no line has to read them again."""
+
+    rules: set[Rule] = field(default_factory=set)
+    relations: set[int] = field(default_factory=set)  # that a rule or a negation uses or derives
+
+
 def parse_program(text: str, source: str) -> Program:
-    program = Program(text=text)
+    program, seen = Program(text=text), _Seen()
     for number, line in enumerate(text.splitlines(), start=1):
         statement = re.sub(r'("[^"]*")|#.*', lambda match: match[1] or "", line).strip().removesuffix(".")
         try:
             if statement:
-                _add_statement(program, statement)
+                _add_statement(program, seen, statement)
         except UserError as error:
             raise UserError(f"{source}, line {number}: {error}\n  {line.strip()}") from None
     if not program.relations:
@@ -48,7 +59,7 @@ def parse_rule(program: Program, text: str) -> Rule:
     return Rule(head, body, unequal)
 
 
-def _add_statement(program: Program, statement: str) -> None:
+def _add_statement(program: Program, seen: _Seen, statement: str) -> None:
     keyword, rest = (*statement.split(maxsplit=1), "")[:2]
     if keyword == "relation":
         _add_relations(program, rest)
@@ -59,9 +70,9 @@ def _add_statement(program: Program, statement: str) -> None:
     elif keyword == "constraint":
         _add_constraint(program, rest)
     elif re.search(r"\bnot\s", statement):
-        _add_negation(program, statement)
+        _add_negation(program, seen, statement)
     else:
-        _add_clauses(program, rest if keyword == "stated" else statement, stated=keyword == "stated")
+        _add_clauses(program, seen, rest if keyword == "stated" else statement, stated=keyword == "stated")
 
 
 def _add_relations(program: Program, text: str) -> None:
@@ -77,8 +88,9 @@ def _add_relations(program: Program, text: str) -> None:
     for name in _split(names):
         if not re.fullmatch(NAME, name) or name in TEMPLATES:
             raise UserError(f"{name!r} cannot name a relation")
-        if name in program.relations:
+        if name in program.numbers:
             raise UserError(f"the relation {name} is declared twice")
+        program.numbers[name] = len(program.relations)
         program.relations.append(name)
         program.attributes.append(attributes)
 
@@ -102,7 +114,7 @@ def _add_template(program: Program, text: str) -> None:
     program.prompts[name] = prompt
 
 
-def _add_clauses(program: Program, text: str, stated: bool) -> None:
+def _add_clauses(program: Program, seen: _Seen, text: str, stated: bool) -> None:
     weight_text, weighted, text = (part.strip() for part in text.rpartition("::"))
     if weighted and not (re.fullmatch(r"\d*\.?\d+([eE]-?\d+)?", weight_text) and float(weight_text) <= 1):
         raise UserError(f"a weight is a number from 0 to 1, not {weight_text!r}")
@@ -115,6 +127,8 @@ def _add_clauses(program: Program, text: str, stated: bool) -> None:
             raise UserError(f"{call[1]} takes {slot_count(call[1])} relations, not {len(options)}")
         if any(relation in program.negations for option in options for relation in option):
             raise UserError("negation stands on top: no other rule may use or derive a negated relation")
+        if (count := len(program.clauses) + math.prod(map(len, options))) > MAX_RULES:
+            raise UserError(f"this makes {count:,} rules; the limit is {MAX_RULES:,}")
         clauses = [
             Clause(instantiate(call[1], slots), weight, certain, stated, call[1], slots)
             for slots in itertools.product(*options)
@@ -122,12 +136,14 @@ def _add_clauses(program: Program, text: str, stated: bool) -> None:
     else:
         clauses = [Clause(parse_rule(program, text), weight, certain, stated)]
     for clause in clauses:
-        if any(clause.rule == other.rule for other in program.clauses):
+        if clause.rule in seen.rules:
             raise UserError(f"the rule {program.spell(clause)} stands twice")
         program.clauses.append(clause)
+        seen.rules.add(clause.rule)
+        seen.relations.update(atom.relation for atom in (clause.rule.head, *clause.rule.body))
 
 
-def _add_negation(program: Program, text: str) -> None:
+def _add_negation(program: Program, seen: _Seen, text: str) -> None:
     match = re.fullmatch(r"([^:]+):-\s*not\s+([^()]+\([^()]*\))", text)
     if not match:
         raise UserError("negation has one form, with no weight: p(A, B) :- not q(A, B)")
@@ -135,11 +151,10 @@ def _add_negation(program: Program, text: str) -> None:
     head, denied = (_atom(program, part, variables) for part in match.groups())
     if head[1:] != denied[1:]:
         raise UserError("both sides of a negation take the same variables in the same order")
-    taken = {atom.relation for clause in program.clauses for atom in (clause.rule.head, *clause.rule.body)}
-    taken |= {denied.relation, *program.negations, *program.negations.values()}
-    if head.relation in taken or denied.relation in program.negations:
+    if head.relation in seen.relations or head.relation == denied.relation or denied.relation in program.negations:
         raise UserError("negation stands on top: no other rule may use or derive a negated relation")
     program.negations[head.relation] = denied.relation
+    seen.relations.update((head.relation, denied.relation))
 
 
 def _add_constraint(program: Program, text: str) -> None:
@@ -216,9 +231,9 @@ def _variable(name: str, variables: list[str]) -> int:
 
 
 def _relation(program: Program, name: str) -> int:
-    if name not in program.relations:
+    if name not in program.numbers:
         raise UserError(f"the relation {name} is not declared above. {suggest(name, program.relations)}")
-    return program.relations.index(name)
+    return program.numbers[name]
 
 
 def _split(text: str, separator: str = ",") -> list[str]:

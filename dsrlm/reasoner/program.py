@@ -2,12 +2,18 @@
 
 import functools
 import itertools
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from dsrlm.errors import UserError
 
 VARIABLES = "ABCD"
 MAX_BODY_ATOMS = 3
 MAX_ENTITIES = 200  # time grows with the cube of a story's entities
+MAX_RULES = 1_000_000  # the composites of 100 relations
+MAX_COUNTED_PROOFS = 63  # topk holds a set of proofs in one machine word
 # Scallop has no provenance for the best single product, nor a true sum over derivations.
 SCALLOP_PROVENANCES = {"topk": "difftopkproofs", "minmax": "diffminmaxprob"}
 
@@ -22,6 +28,12 @@ class Rule(NamedTuple):
     head: Atom
     body: tuple[Atom, ...]
     unequal: tuple[tuple[int, int], ...] = ()
+
+    @property
+    def shape(self) -> "Rule":
+        """Its pattern of variables. Each atom's relation becomes its place in the rule."""
+        head, *body = (Atom(place, *atom[1:]) for place, atom in enumerate((self.head, *self.body)))
+        return Rule(head, tuple(body), self.unequal)
 
 
 # An atom's relation is here the number of one of the template's slots.
@@ -38,13 +50,16 @@ def slot_count(template: str) -> int:
     return TEMPLATES[template].head.relation + 1
 
 
+_shared_atom = functools.cache(Atom)  # a million rules have a few hundred different atoms
+
+
 def instantiate(template: str, slots: tuple[int, ...]) -> Rule:
     head, body, unequal = TEMPLATES[template]
-    head, *atoms = (Atom(slots[slot], subject, obj) for slot, subject, obj in (head, *body))
+    head, *atoms = (_shared_atom(slots[slot], subject, obj) for slot, subject, obj in (head, *body))
     return Rule(head, tuple(atoms), unequal)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Clause:
     """A rule as the program states it."""
 
@@ -63,6 +78,10 @@ class FactConstraint:
     body: tuple[Atom, ...]
     unequal: tuple[tuple[int, int], ...]
     alternatives: tuple[Atom, ...]
+
+    @property
+    def variables(self) -> int:
+        return 1 + max(max(atom[1:]) for atom in self.body)
 
 
 @dataclass(frozen=True)
@@ -90,30 +109,62 @@ class Program:
     def positive_relations(self) -> list[int]:
         return [r for r in range(len(self.relations)) if r not in self.negations]
 
+    @functools.cached_property
+    def numbers(self) -> dict[str, int]:
+        """Each relation's place in `relations`."""
+        return {name: number for number, name in enumerate(self.relations)}
+
+    @functools.cached_property
+    def has_weights(self) -> bool:
+        """Whether rule learning has anything to learn."""
+        return bool(self.prompts) or not all(clause.certain for clause in self.clauses)
+
     def candidates(self) -> list[Clause]:
         """What rule learning starts from. It holds no trace of a learnt template's given table."""
+        self.check_learnable()
         return [clause for clause in self.clauses if clause.template not in self.prompts] + [
             Clause(instantiate(template, slots), 0.0, template=template, slots=slots)
             for template in self.prompts
-            for slots in itertools.product(self.positive_relations, repeat=slot_count(template))
-            if template != "implies" or slots[0] != slots[1]
+            for slots in self._fillings(template)
         ]
 
+    def check_learnable(self) -> None:
+        relations = len(self.positive_relations)
+        for template in self.prompts:
+            if (count := relations ** slot_count(template)) > MAX_RULES:
+                raise UserError(
+                    f"learn {template} over {relations} relations makes {count:,} rules; the limit is {MAX_RULES:,}. "
+                    "Declare fewer relations, or remove that line and list the rules to learn, each with a weight."
+                )
+
     @functools.cached_property
-    def template_instances(self) -> tuple[int, int]:
-        """How many the learnt templates have in all, and how many of those violate no constraint."""
-        instances = [clause for clause in self.candidates() if clause.template in self.prompts]
-        return len(instances), sum(not self.violates(clause) for clause in instances)
+    def template_instances(self) -> dict[str, tuple[int, int]]:
+        """For each learnt template: how many it has in all, and how many of those violate no constraint."""
+        self.check_learnable()
+        counts = {}
+        for template in self.prompts:
+            verdicts = Counter(self._violated(template, slots) for slots in self._fillings(template))
+            counts[template] = (verdicts.total(), verdicts[False])
+        return counts
+
+    def _fillings(self, template: str) -> Iterator[tuple[int, ...]]:
+        fillings = itertools.product(self.positive_relations, repeat=slot_count(template))
+        return (slots for slots in fillings if template != "implies" or slots[0] != slots[1])
 
     def violates(self, clause: Clause) -> bool:
-        def total(terms: tuple[tuple[str, int], ...]) -> int | str:
-            values = [self.attributes[clause.slots[slot]][name] for name, slot in terms]
-            return values[0] if len(values) == 1 else sum(map(int, values))
+        return self._violated(clause.template, clause.slots)
 
-        return any(
-            constraint.template == clause.template and total(constraint.left) != total(constraint.right)
-            for constraint in self.rule_constraints
-        )
+    def _violated(self, template: str | None, slots: tuple[int, ...]) -> bool:
+        for constraint in self.rule_constraints:
+            if constraint.template == template and self._total(constraint.left, slots) != self._total(
+                constraint.right, slots
+            ):
+                return True
+        return False
+
+    def _total(self, terms: tuple[tuple[str, int], ...], slots: tuple[int, ...]) -> int | str:
+        values = [self.attributes[slots[slot]][name] for name, slot in terms]
+        return values[0] if len(values) == 1 else sum(map(int, values))
 
     def spell(self, clause: Clause) -> str:
         """The clause in the program's own syntax, without its weight."""
