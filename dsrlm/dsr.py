@@ -10,6 +10,7 @@ from torch import Tensor
 from dsrlm.config import Config
 from dsrlm.extraction import losses
 from dsrlm.extraction.extractor import Extraction, Extractor
+from dsrlm.limits import check_true_facts
 from dsrlm.model import NO_ANSWER, Model, Prediction, true_graph
 from dsrlm.reasoner.constraints import violation
 from dsrlm.reasoner.engine import Problem, answer
@@ -29,13 +30,15 @@ class DsrLm(Model):
         self.extractor = None if config.model.backbone == "none" else Extractor(config, program)
         self.rules = RuleWeights(config.rules, program)
         self.in_effect = effective(config)
+        if not self.extractor and not program.has_weights:
+            self.requires_grad_(False)  # no step could change anything
 
     def losses(self, batch: Sequence[Example]) -> dict[str, tuple[float, Tensor]]:
         program, reasoner = self.program, self.config.reasoner
         extraction = (
             self.extractor([row.story for row in batch], self.config.augment.attach) if self.extractor else None
         )
-        facts = extraction.facts if extraction else self._truth(batch)
+        facts = extraction.facts if extraction else self.true_facts(batch)
 
         def answer_loss() -> Tensor:
             problem = self.problem(batch, facts, self.rules.select(batch))
@@ -47,21 +50,22 @@ class DsrLm(Model):
                 target[row, relation] = example.label == "true" if example.hypothesis else True
             return (losses.cross_entropy(answers, target) * asked).sum() / len(batch)
 
+        sizes = [len(row.story.entities) for row in batch]
         by_gender = self.in_effect.get("loss.anchor_by_gender", False)
         terms = {
             "loss.w1": ("answer", answer_loss),
-            "loss.w2": ("fact_constraints", lambda: violation(program, facts).mean()),
+            "loss.w2": ("fact_constraints", lambda: violation(program, facts, sizes).mean()),
             "loss.rule_constraints": ("rule_constraints", self.rules.expected_violations),
             "loss.rule_sparsity": ("rule_sparsity", lambda: self.rules.values[self.rules.sampled].sum()),
             "loss.anchor": ("anchor", lambda: losses.word_anchor(facts, batch, program, by_gender)),
             "loss.sparsity": ("sparsity", lambda: facts.sum() / len(batch)),
             "loss.distractor": ("distractor", lambda: losses.distractor(cast(Extraction, extraction))),
-            "loss.facts": ("facts", lambda: losses.true_relations(facts, self._truth(batch))),
+            "loss.facts": ("facts", lambda: losses.true_relations(facts, true_graph(batch, program).to(facts))),
         }
         return {name: (weight, term()) for key, (name, term) in terms.items() if (weight := self.in_effect.get(key))}
 
     def predict(self, batch: Sequence[Example]) -> list[Prediction]:
-        facts = self.extractor([row.story for row in batch]).facts if self.extractor else self._truth(batch)
+        facts = self.extractor([row.story for row in batch]).facts if self.extractor else self.true_facts(batch)
         answers = self.answers(self.problem(batch, facts, self.rules.select(batch)), best_only=not batch[0].hypothesis)
         names, predictions = self.program.relations, []
         for example, p, own_facts in zip(batch, answers.cpu().numpy(), facts.cpu().numpy(), strict=True):
@@ -88,10 +92,11 @@ class DsrLm(Model):
         sizes = np.array([len(example.story.entities) for example in batch])
         return Problem(facts, sizes, queries, rules.rules, rules.weights)
 
-    def _truth(self, batch: Sequence[Example]) -> Tensor:
+    def true_facts(self, batch: Sequence[Example]) -> Tensor:
+        check_true_facts(self.config, batch)
         return true_graph(batch, self.program).to(self.rules.values.device)
 
     def _relations_right(self, example: Example, facts: np.ndarray) -> int:
         """A true fact is right if it is its pair's likeliest relation or, where several may hold, above one half."""
-        cells = [(facts[a, b], self.program.relations.index(name)) for a, b, name in example.facts]
+        cells = [(facts[a, b], self.program.numbers[name]) for a, b, name in example.facts]
         return sum(bool(p[r] == p.max() > 0 if self.program.exclusive else p[r] > 0.5) for p, r in cells)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from dsrlm.config import Config
 from dsrlm.errors import UserError
-from dsrlm.reasoner.program import SCALLOP_PROVENANCES
+from dsrlm.reasoner.program import MAX_COUNTED_PROOFS, SCALLOP_PROVENANCES
 from dsrlm.tasks import get_task
 
 UNTRAINED_KINDS = ("prompted", "majority", "names")
@@ -32,6 +32,9 @@ def unused_settings(config: Config) -> dict[str, str]:
     program = task.program(config.data)
     graph = model.backbone == "none" or model.kind == "gat"
     kind = f"model.kind is {model.kind}"
+    fixed_rules = rules.source == "given" or not program.has_weights
+    genders = any("gender" in attributes for attributes in program.attributes)
+    trains_by_topk = reasoner.provenance == "topk" and not (graph and fixed_rules) and config.loss.w1 > 0
     cases = [
         *((True, reason, keys) for reason, keys in task.unused(config.data).items()),
         (model.kind != "dsr", kind, f"{EXTRACTION} rules. reasoner. loss. {RULE_LEARNING}"),
@@ -43,7 +46,8 @@ def unused_settings(config: Config) -> dict[str, str]:
         (model.backbone == "bilstm", "model.backbone is bilstm", TRANSFORMER),
         (model.backbone != "bilstm", "model.backbone is not bilstm", "model.vectors"),
         (rules.source == "given", "rules.source is given", RULE_LEARNING),
-        (graph and rules.source == "given", "nothing is learnt", f"{FITTING} loss. reasoner.provenance"),
+        (not program.has_weights, "the program has no weight to learn", "optim.rule_lr"),
+        (graph and fixed_rules, "nothing is learnt", f"{FITTING} loss. reasoner.provenance"),
         (not program.prompts, "the program learns no template", TEMPLATE_WEIGHTS),
         (not program.rule_constraints, "the program has no constraint on rules", "rules.filter loss.rule_constraints"),
         (not program.fact_constraints, "the program has no constraint on facts", "loss.w2"),
@@ -52,10 +56,13 @@ def unused_settings(config: Config) -> dict[str, str]:
         (rules.init != "prompt", "rules.init is not prompt", "rules.prompt_model"),
         (not config.augment.rename, "augment.rename is off, and names give genders away", "augment.swap_genders"),
         (config.loss.anchor == 0, "loss.anchor is 0", "loss.anchor_by_gender"),
+        (not genders, "no relation of the program has a gender", "loss.anchor_by_gender"),
+        (config.loss.w1 == 0, "loss.w1 is 0", "reasoner.provenance"),
+        (config.train.batch_size == 1, "train.batch_size is 1", "augment.attach loss.distractor"),
         (model.window == 1, "model.window is 1", "augment.attach"),
         (model.reach == 0, "model.reach is 0", "loss.distractor"),
         (config.augment.attach == 1, "augment.attach is 1", "loss.distractor"),
-        ("topk" not in (reasoner.provenance, reasoner.eval_provenance), "no provenance is topk", "reasoner.k"),
+        (not trains_by_topk and reasoner.eval_provenance != "topk", "no provenance is topk", "reasoner.k"),
     ]
     unused: dict[str, str] = {}
     for applies, reason, keys in cases:
@@ -84,8 +91,16 @@ def check_combination(config: Config) -> None:
             raise UserError(f"{key}: there is no file {path}")
     if rules.init == "prompt" and None in program.prompts.values():
         raise UserError("rules.init is prompt, but a learnt template has no prompt. Add one to the program.")
-    if rules.samples != "all" and rules.samples >= (count := program.template_instances[rules.filter]):
-        raise UserError(f"rules.samples is {rules.samples}, but there are only {count} rules to draw from. Use all.")
+    if "rules.init" not in unused:
+        program.check_learnable()
+    if rules.samples != "all":
+        count = sum(instances[rules.filter] for instances in program.template_instances.values())
+        if rules.samples >= count:
+            raise UserError(
+                f"rules.samples is {rules.samples}, but there are only {count} rules to draw from. Use all."
+            )
+    if config.reasoner.k > MAX_COUNTED_PROOFS:
+        raise UserError(f"reasoner.k is {config.reasoner.k}; the limit is {MAX_COUNTED_PROOFS}")
     for key in ("provenance", "eval_provenance"):
         if f"reasoner.{key}" not in unused:
             check_engine(config.reasoner.engine, getattr(config.reasoner, key), f"reasoner.{key}")

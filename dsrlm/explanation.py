@@ -6,7 +6,6 @@ import torch
 
 from dsrlm.dsr import DsrLm
 from dsrlm.extraction.extractor import Extraction
-from dsrlm.model import true_graph
 from dsrlm.reasoner.explain import Proof, best_proof
 from dsrlm.tasks.base import Example
 
@@ -18,10 +17,10 @@ WEAKEST_STEP = 0.05
 def explain(model: DsrLm, example: Example, weakest_step: float = WEAKEST_STEP) -> str:
     program, story, reasoner = model.program, example.story, model.config.reasoner
     extraction = model.extractor([story]) if model.extractor else None
-    facts = extraction.facts if extraction else true_graph([example], program).to(model.rules.values.device)
+    facts = extraction.facts if extraction else model.true_facts([example])
     rules = model.rules.select([example])
     problem = model.problem([example], facts, rules)
-    weights = rules.weights.flatten().tolist()
+    weights, sentences = rules.weights.flatten().tolist(), story.sentences()
     answers = model.answers(problem)[0].tolist()
     asked = (
         program.relations.index(example.hypothesis)
@@ -32,26 +31,25 @@ def explain(model: DsrLm, example: Example, weakest_step: float = WEAKEST_STEP) 
     def claim(relation: int, subject: int, obj: int) -> str:
         return f"{program.relations[relation]}({story.entities[subject]}, {story.entities[obj]})"
 
-    def steps(proof: Proof) -> Iterator[float]:
-        yield proof.value if proof.rule is None else weights[proof.rule]
-        for premise in proof.premises:
-            yield from steps(premise)
+    def strength(step: Proof) -> float:
+        return step.value if step.rule is None else weights[step.rule]
 
-    def lines(proof: Proof, own: str = "", below: str = "") -> Iterator[str]:
-        if proof.rule is not None:
-            reason = f"rule {weights[proof.rule]:.3f}: {program.in_words(rules.clauses[proof.rule])}"
-        elif extraction:
-            reason = f'fact {proof.value:.3f}: "{_source(example, extraction, proof)}"'
-        else:
-            reason = "fact of the true graph"
-        yield f"{own}{claim(proof.relation, proof.subject, proof.object)}  {reason}"
-        for number, premise in enumerate(proof.premises, start=1):
-            last = number == len(proof.premises)
-            yield from lines(premise, below + ("└─ " if last else "├─ "), below + ("   " if last else "│  "))
+    def reason(step: Proof) -> str:
+        if step.rule is not None:
+            return f"rule {strength(step):.3f}: {program.in_words(rules.clauses[step.rule])}"
+        if extraction:
+            return f'fact {strength(step):.3f}: "{_source(story.text, sentences, extraction, step)}"'
+        return "fact of the true graph"
 
     def tree(relation: int) -> list[str]:
         proof = best_proof(program, problem, relation, reasoner.eval_provenance, reasoner.k)
-        return list(lines(proof)) if proof and min(steps(proof)) >= weakest_step else []
+        steps = list(_outline(proof)) if proof else []
+        if any(strength(step) < weakest_step for _, step, _ in steps):
+            return []
+        return [
+            f"{margin}{claim(step.relation, step.subject, step.object)}  {'as above' if repeated else reason(step)}"
+            for margin, step, repeated in steps
+        ]
 
     subject, obj = example.queried_names
     if example.hypothesis:
@@ -69,9 +67,22 @@ def explain(model: DsrLm, example: Example, weakest_step: float = WEAKEST_STEP) 
     return f"No proof of what {obj} is to {subject}: no chain links them, or the best has a step below {weakest_step}."
 
 
-def _source(example: Example, extraction: Extraction, fact: Proof) -> str:
+def _outline(proof: Proof) -> Iterator[tuple[str, Proof, bool]]:
+    """Each step from the top down: its margin, itself, and whether its derivation has been shown already."""
+    shown: set[int] = set()
+    pending = [(proof, "", "")]
+    while pending:
+        step, margin, below = pending.pop()
+        repeated = bool(step.premises) and id(step) in shown
+        shown.add(id(step))
+        yield margin, step, repeated
+        for from_last, premise in enumerate(() if repeated else reversed(step.premises)):
+            pending.append((premise, below + ("├─ " if from_last else "└─ "), below + ("│  " if from_last else "   ")))
+
+
+def _source(text: str, sentences: list[tuple[int, int]], extraction: Extraction, fact: Proof) -> str:
     """The sentences of the two mentions that gave a fact most of its odds."""
     mentions = [n for n, (a, b) in enumerate(extraction.pairs) if (a.entity, b.entity) == (fact.subject, fact.object)]
     pair = extraction.pairs[max(mentions, key=lambda number: float(extraction.logits[number, fact.relation]))]
-    spans = [example.story.sentences()[place.sentence] for place in pair]
-    return example.story.text[min(spans)[0] : max(spans)[1]].strip()
+    spans = [sentences[place.sentence] for place in pair]
+    return text[min(spans)[0] : max(spans)[1]].strip()

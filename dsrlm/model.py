@@ -6,7 +6,6 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from dsrlm.errors import UserError
 from dsrlm.reasoner.program import Program
 from dsrlm.tasks.base import Example
 
@@ -28,13 +27,9 @@ class Model(nn.Module):
 
 
 def true_graph(batch: Sequence[Example], program: Program) -> Tensor:
-    """[story, subject, object, relation]"""
+    """[story, subject, object, relation], all zero for a story that lists no facts."""
     size = max(len(example.story.entities) for example in batch)
     graph = torch.zeros(len(batch), size, size, len(program.relations), dtype=torch.float64)
-    if not any(example.facts for example in batch):
-        raise UserError(f"these settings read the true facts, but story {batch[0].id} has none")
-    cells = [
-        (row, a, b, program.relations.index(name)) for row, example in enumerate(batch) for a, b, name in example.facts
-    ]
-    graph[torch.tensor(cells).unbind(1)] = 1
+    cells = [(row, a, b, program.numbers[name]) for row, example in enumerate(batch) for a, b, name in example.facts]
+    graph[torch.tensor(cells, dtype=torch.long).reshape(-1, 4).unbind(1)] = 1
     return graph

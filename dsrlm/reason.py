@@ -11,6 +11,8 @@ from dsrlm.config import Natural, Provenance, Share
 from dsrlm.effects import check_engine
 from dsrlm.errors import UserError, parse_as, run_command
 from dsrlm.files import read_text
+from dsrlm.reasoner.joins import COMPOSITE
+from dsrlm.reasoner.memory import Load
 from dsrlm.reasoner.program import MAX_ENTITIES, Clause, Program, instantiate
 
 MAX_RELATIONS = 256
@@ -36,6 +38,15 @@ class Case(BaseModel):
         if len(set(members)) < len(members) or max(members, default=-1) >= len(self.facts):
             raise UserError("disjunctions must list existing facts, each at most once")
 
+    def used_relations(self) -> list[int]:
+        """The others have probability 0 and take no part, so they need no memory."""
+        return sorted({*(fact[0] for fact in self.facts), *(r for rule in self.rules for r in rule[:3])}) or [0]
+
+    def check_fits(self, provenance: str, k: int) -> None:
+        shapes = {COMPOSITE: len(self.rules)} if self.rules else {}
+        load = Load(self.entities, len(self.used_relations()), shapes, facts=len(self.facts))
+        load.check(provenance, k, gradients=True, setting="--provenance")
+
 
 def solve(case: Case, provenance: str, k: int, engine: str) -> dict[str, Any]:
     import numpy as np
@@ -44,23 +55,39 @@ def solve(case: Case, provenance: str, k: int, engine: str) -> dict[str, Any]:
     from dsrlm.reasoner.encoding import encode
     from dsrlm.reasoner.engine import Problem, answer
 
-    shape = (1, case.entities, case.entities, case.relations)
-    cells = np.array([(0, s, o, r) for r, s, o, _ in case.facts], dtype=np.int64).reshape(-1, 4)
+    number_of = {relation: number for number, relation in enumerate(case.used_relations())}
+    shape = (1, case.entities, case.entities, len(number_of))
+    cells = np.array([(0, s, o, number_of[r]) for r, s, o, _ in case.facts], dtype=np.int64).reshape(-1, 4)
     groups = np.full(shape, -1)
     for number, members in enumerate(case.disjunctions):
         groups[tuple(cells[members].T)] = number
-    rules = encode([Clause(instantiate("composite", rule[:3])) for rule in case.rules])
+    rules = encode([Clause(instantiate("composite", tuple(number_of[r] for r in rule[:3]))) for rule in case.rules])
+    inputs = torch.tensor([item[3] for item in (*case.facts, *case.rules)], dtype=torch.float64, requires_grad=True)
 
-    gradients = []
-    for relation in range(case.relations):  # scallopy allows one backward pass for each forward
-        inputs = torch.tensor([item[3] for item in (*case.facts, *case.rules)], dtype=torch.float64, requires_grad=True)
+    def forward() -> torch.Tensor:
         facts = inputs.new_zeros(shape).index_put(tuple(torch.from_numpy(cells.T)), inputs[: len(cells)])
         problem = Problem(
             facts, np.array([case.entities]), np.array([case.question]), rules, inputs[len(cells) :], groups
         )
-        answers = answer(Program(), problem, provenance, k, engine)[0]
-        gradients.append(torch.autograd.grad(answers[relation], inputs)[0].tolist())
-    return {"name": case.name, "p": answers.tolist(), "grad": gradients}
+        return answer(Program(), problem, provenance, k, engine)[0]
+
+    answers = forward()
+    probabilities, gradients = [0.0] * case.relations, [[0.0] * len(inputs)] * case.relations
+    for relation, number in number_of.items():
+        probabilities[relation] = answers[number].item()
+        if probabilities[relation] > 0 or not inputs.all():  # otherwise nothing derives it, whatever the inputs
+            own = forward() if engine == "scallop" else answers  # scallopy allows one backward pass for each forward
+            gradients[relation] = torch.autograd.grad(own[number], inputs, retain_graph=True)[0].tolist()
+    return {"name": case.name, "p": probabilities, "grad": gradients}
+
+
+def solve_all(cases: list[Case], provenance: str, k: int, engine: str) -> list[dict[str, Any]]:
+    for case in cases:
+        try:
+            case.check_fits(provenance, k)
+        except UserError as error:
+            raise UserError(f"case {case.name}: {error}") from None
+    return [solve(case, provenance, k, engine) for case in cases]
 
 
 def read_cases(path: Path) -> list[Case]:
@@ -92,7 +119,7 @@ def main() -> None:
         raise UserError("--k takes a number from 1 up, and only with --provenance topk")
     check_engine(arguments.engine, arguments.provenance, "--provenance")
     cases = read_cases(arguments.cases)
-    print(json.dumps([solve(case, arguments.provenance, arguments.k or 3, arguments.engine) for case in cases]))
+    print(json.dumps(solve_all(cases, arguments.provenance, arguments.k or 3, arguments.engine)))
 
 
 if __name__ == "__main__":

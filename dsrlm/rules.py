@@ -64,7 +64,8 @@ class RuleWeights(nn.Module):
         for text in set(texts) - set(self._parsed):
             self._parsed[text] = Clause(parse_rule(self.program, text), stated=True)
         clauses = [self._parsed[text] for text in texts]
-        weights = self.values.new_tensor([[dict(example.rules).get(text, 0.0) for text in texts] for example in batch])
+        own_rules = [dict(example.rules) for example in batch]
+        weights = self.values.new_tensor([[own.get(text, 0.0) for text in texts] for own in own_rules])
         for column, clause in enumerate(clauses):
             if clause.rule in self.learnt_stated:
                 weights[:, column] = (weights[:, column] > 0) * self.values[self.learnt_stated[clause.rule]]

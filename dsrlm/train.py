@@ -7,6 +7,7 @@ from pathlib import Path
 from dsrlm.config import Config
 from dsrlm.errors import UserError, run_command
 from dsrlm.files import read_mapping, sole_writer, write_atomically, write_files
+from dsrlm.limits import check_fits
 from dsrlm.settings import add_set_option, differences, dump_config, effective, flatten, parse_assignments, read_config
 from dsrlm.tasks import get_task
 
@@ -21,6 +22,7 @@ def train(config: Config, out: Path) -> dict[str, float]:
 
     task = get_task(config.data.task)
     dataset, test_set = task.dataset(config.data), task.load_test(config.data)
+    check_fits(config, dataset, test_set.rows)
     trainer = Trainer(config, dataset)
     with sole_writer(out):
         if (out / "config.yaml").exists():

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from dsrlm.extraction.pieces import story_pieces
 from dsrlm.model import Model, Prediction
+from dsrlm.reasoner.recompute import recomputed
 from dsrlm.tasks.base import Example
 
 
@@ -19,7 +21,10 @@ class Classifier(Model):
         raise NotImplementedError
 
     def losses(self, batch: Sequence[Example]) -> dict[str, tuple[float, Tensor]]:
-        logits = self.output(self.features(batch))
+        parts = list(story_pieces(batch))
+        on_device = next(self.parameters())  # tells `recomputed` whose random numbers to replay
+        features = [recomputed(len(parts) > 1, lambda rows, _: self.features(rows), part, on_device) for part in parts]
+        logits = self.output(torch.cat(features))
         targets = torch.tensor([self.labels.index(row.label) for row in batch], device=logits.device)
         return {"answer": (1.0, nn.functional.cross_entropy(logits, targets))}
 

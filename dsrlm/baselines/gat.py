@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from dsrlm.baselines.classifier import Classifier
 from dsrlm.config import Config
+from dsrlm.limits import check_true_facts
 from dsrlm.model import true_graph
 from dsrlm.tasks.base import Dataset, Example
 
@@ -17,7 +18,7 @@ class GraphAttention(Classifier):
     def __init__(self, config: Config, dataset: Dataset) -> None:
         hidden, relations = config.model.hidden, len(dataset.program.relations)
         super().__init__(dataset.labels, 3 * hidden, hidden)
-        self.program = dataset.program
+        self.config, self.program = config, dataset.program
         self.role = nn.Embedding(3, hidden)  # bystander, or either end of the query
         self.hypothesis = nn.Embedding(relations + 1, hidden)
         self.edge = nn.Linear(2 * relations, hidden)
@@ -25,6 +26,7 @@ class GraphAttention(Classifier):
         self.scores = nn.ModuleList(nn.Linear(hidden, 1) for _ in range(LAYERS))
 
     def features(self, batch: Sequence[Example]) -> Tensor:
+        check_true_facts(self.config, batch)
         graph = true_graph(batch, self.program).to(self.role.weight)
         graph = torch.cat([graph, graph.transpose(1, 2)], dim=-1)
         neighbours = graph.any(-1) | torch.eye(graph.shape[1], dtype=torch.bool, device=graph.device)

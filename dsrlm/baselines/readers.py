@@ -8,6 +8,8 @@ from torch import Tensor, nn
 from dsrlm.baselines.classifier import Classifier, mlp
 from dsrlm.config import Config
 from dsrlm.extraction.encoders import BiLstm, Encoded, Encoder
+from dsrlm.extraction.pieces import PAIRS
+from dsrlm.reasoner.recompute import recomputed
 from dsrlm.tasks.base import Dataset, Example
 
 MAC_STEPS = 4
@@ -85,14 +87,22 @@ class RelationNetwork(nn.Module):
     def forward(self, encoded: Encoded, query: Tensor, batch: Sequence[Example]) -> Tensor:
         spans = [[encoded.tokens(n, *span) for span in row.story.sentences()] for n, row in enumerate(batch)]
         stories = encoded.means([span for story in spans for span in story]).split([len(story) for story in spans])
-        return torch.stack(
-            [
-                self.relate(torch.cat(torch.broadcast_tensors(objects[:, None], objects[None], own), dim=-1)).mean(
-                    (0, 1)
-                )
-                for objects, own in zip(stories, query, strict=True)
-            ]
-        )
+        return torch.stack([self._mean_relation(objects, own) for objects, own in zip(stories, query, strict=True)])
+
+    def _mean_relation(self, objects: Tensor, query: Tensor) -> Tensor:
+        """The MLP's first layer splits among its three inputs and its last is linear, so a pair costs only a ReLU."""
+        first, _, last = self.relate.children()
+        assert isinstance(first, nn.Linear)
+        left, right, asked = first.weight.chunk(3, dim=1)
+        rows = (objects @ left.T + asked @ query + first.bias).split(max(1, PAIRS // len(objects)))
+        columns = objects @ right.T
+        total = sum(recomputed(len(rows) > 1, _sum_over_pairs, part, columns) for part in rows)
+        mean: Tensor = last(total / len(objects) ** 2)
+        return mean
+
+
+def _sum_over_pairs(rows: Tensor, columns: Tensor) -> Tensor:
+    return (rows[:, None] + columns).relu_().sum((0, 1))
 
 
 class Mac(nn.Module):

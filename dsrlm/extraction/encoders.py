@@ -1,7 +1,6 @@
 """Texts to one vector a token, from a pretrained transformer or a BiLSTM."""
 
 import bisect
-import copy
 import functools
 import itertools
 import re
@@ -17,13 +16,17 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence, pad_se
 
 from dsrlm.config import Config
 from dsrlm.errors import UserError
+from dsrlm.extraction import families
 from dsrlm.pretrained import load_pretrained
+from dsrlm.reasoner.recompute import recomputed
 
 HASHED_WORDS, HASHED_WIDTH = 1 << 13, 100
 MAX_VECTORS = 200_000
 # What one more forward pass costs, in padding tokens; and the most tokens in one.
 PASS_COST = {"cpu": 120, "cuda": 4000}
 PASS_TOKENS = {"cpu": 2048, "cuda": 16384}
+KEPT_BYTES = {"cpu": 1 << 30, "cuda": 6 << 30}  # the activations of further passes are recomputed
+MOST_TOKENS = 512
 
 _load_once = functools.lru_cache(maxsize=2)(load_pretrained)
 
@@ -56,30 +59,24 @@ class Transformer(nn.Module):
         super().__init__()
         settings = config.model
         self.tokenizer, pretrained = _load_once("model.backbone", settings.backbone, "AutoModel")
-        self.network = copy.deepcopy(pretrained.get_encoder() if pretrained.config.is_encoder_decoder else pretrained)
+        self.network = families.copy_with_dropout(pretrained, settings.dropout)
         if getattr(self.network, "pooler", None) is not None:
             self.network.pooler = None
         if config.train.device == "cpu":  # where the fused kernel is far slower in bf16
             self.network.set_attn_implementation("eager")
         self.width: int = pretrained.config.hidden_size
-        self.longest = min(
-            self.tokenizer.model_max_length, getattr(pretrained.config, "max_position_embeddings", 512), 512
-        )
+        positions = getattr(pretrained.config, "max_position_embeddings", None) or -1  # XLNet's -1 is no limit
+        self.longest = min(self.tokenizer.model_max_length, positions if positions > 0 else MOST_TOKENS, MOST_TOKENS)
         self.uses_dropout = settings.dropout > 0
-        for module in self.network.modules():
-            if isinstance(module, nn.Dropout):
-                module.p = settings.dropout
+        if self.uses_dropout:
+            sample = self.tokenizer("Ann met her son Bob.", return_tensors="pt")["input_ids"]
+            families.check_dropout_acts(self.network, sample, settings.backbone)
+        families.allow_autocast(self.network)
 
-        depth = pretrained.config.num_hidden_layers
-        layers = next(
-            (m for m in self.network.modules() if isinstance(m, nn.ModuleList) and len(m) == depth), nn.ModuleList()
-        )
-        if settings.frozen_layers and settings.frozen_layers >= len(layers):
-            raise UserError(f"model.frozen_layers must be less than the {len(layers)} layers of {settings.backbone}")
-        layers[: settings.frozen_layers].requires_grad_(False)
+        frozen = families.lowest_layers(self.network, settings.frozen_layers, settings.backbone).requires_grad_(False)
         if config.train.precision == "bf16" and config.train.device == "cpu":
             # Autocast would convert these again on every pass: it caches only the weights that learn.
-            for module in layers[: settings.frozen_layers].modules():
+            for module in frozen.modules():
                 if isinstance(module, nn.Linear):
                     module.bfloat16()
         if settings.freeze_embeddings:
@@ -93,6 +90,7 @@ class Transformer(nn.Module):
         self.network.train(self.training and self.uses_dropout)
         device, ids = self.network.device, pieces["input_ids"]
         read: dict[int, Tensor] = {}
+        activations = 0
         # bf16 rounds differently with padding, so evaluation reads each text alone: a batch must not change a score.
         alone = not self.training and torch.is_autocast_enabled(device.type)
         for group in similar_lengths(
@@ -101,10 +99,9 @@ class Transformer(nn.Module):
             rows = [torch.tensor(ids[number]) for number in group]
             padded = pad_sequence(rows, batch_first=True, padding_value=self.tokenizer.pad_token_id or 0)
             mask = pad_sequence([torch.ones_like(row) for row in rows], batch_first=True)
-            states = self.network(input_ids=padded.to(device), attention_mask=mask.to(device)).last_hidden_state
-            read.update(
-                {number: row[: len(ids[number])] for number, row in zip(group, states.float().unbind(), strict=True)}
-            )
+            activations += self._activation_bytes(*padded.shape)
+            states = recomputed(activations > KEPT_BYTES[device.type], self._read, padded.to(device), mask.to(device))
+            read.update({number: row[: len(ids[number])] for number, row in zip(group, states.unbind(), strict=True)})
 
         parts: list[list[Tensor]] = [[] for _ in texts]
         ends: list[list[int]] = [[] for _ in texts]
@@ -114,6 +111,14 @@ class Transformer(nn.Module):
         # Special tokens have no characters: they end where the token before them did.
         ends = [list(itertools.accumulate(row, max)) for row in ends]
         return Encoded(pad_sequence([torch.cat(part) for part in parts], batch_first=True), ends)
+
+    def _read(self, ids: Tensor, mask: Tensor) -> Tensor:
+        states: Tensor = self.network(input_ids=ids, attention_mask=mask).last_hidden_state
+        return states.float()
+
+    def _activation_bytes(self, texts: int, tokens: int) -> int:
+        """Roughly: a layer keeps 20 vectors a token, and three rows of attention for each 64 of its width."""
+        return int(4 * texts * tokens * self.network.config.num_hidden_layers * self.width * (20 + 3 * tokens / 64))
 
 
 def similar_lengths(lengths: list[int], pass_cost: int, most_tokens: int) -> list[list[int]]:

@@ -8,8 +8,11 @@ from torch import Tensor, nn
 
 from dsrlm.config import Config
 from dsrlm.extraction.encoders import Encoder
-from dsrlm.extraction.windows import Place, cut
+from dsrlm.extraction.pieces import CHARACTERS, PAIRS, pieces
+from dsrlm.extraction.windows import Place, Window, cut
+from dsrlm.limits import check_mentions
 from dsrlm.reasoner.program import Program
+from dsrlm.reasoner.recompute import recomputed
 from dsrlm.tasks.story import Story
 
 FARTHEST_NAME = 4
@@ -38,6 +41,8 @@ class Extractor(nn.Module):
 
     def forward(self, stories: Sequence[Story], attach: int = 1) -> Extraction:
         size, relations = max(len(story.entities) for story in stories), self.output.out_features
+        for story in stories:
+            check_mentions(story, self.settings.reach, relations)
         pairs, logits = self._judge(stories, attach)
 
         # The odds of every mention of two entities add up.
@@ -52,11 +57,24 @@ class Extractor(nn.Module):
         windows = list(cut(stories, self.settings.window, self.settings.reach, attach))
         if not windows:
             return [], self.output.bias.double().expand(0, -1)
+        shares = (max(len(window.text) / CHARACTERS, len(window.pairs) / PAIRS) for window in windows)
+        parts = list(pieces(windows, shares))
+        logits = [recomputed(len(parts) > 1, self._logits, part, self.output.bias) for part in parts]
+        pairs = [
+            (window.places[a], window.places[b])
+            for window in windows
+            for i, j in window.pairs
+            for a, b in ((i, j), (j, i))
+        ]
+        return pairs, torch.cat(logits).double()
+
+    def _logits(self, windows: Sequence[Window], on_device: Tensor) -> Tensor:
+        """Of each pair, in both directions. The tensor tells `recomputed` whose random numbers to replay."""
         encoded = self.encoder([window.text for window in windows])
 
         names: list[tuple[int, int, int]] = []
         between: list[tuple[int, int, int]] = []
-        pairs, rows = [], []
+        rows = []
         for number, window in enumerate(windows):
             offset = len(names)
             names += [encoded.tokens(number, place.start, place.end) for place in window.places]
@@ -65,10 +83,9 @@ class Extractor(nn.Module):
                     steps = max(-FARTHEST_NAME, min(FARTHEST_NAME, b - a)) + FARTHEST_NAME
                     lines = window.places[j].line - window.places[i].line
                     rows.append((offset + a, offset + b, len(between), lines * (2 * FARTHEST_NAME + 1) + steps))
-                    pairs.append((window.places[a], window.places[b]))
                 between.append((number, names[offset + i][1], names[offset + j][2]))
 
-        subject, obj, span, distance = torch.tensor(rows, device=encoded.states.device).T
+        subject, obj, span, distance = torch.tensor(rows, device=on_device.device).T
         name_vectors, span_vectors = self.norm(encoded.means(names + between)).split([len(names), len(between)])
         as_subject, as_object = self.names(name_vectors).chunk(2, dim=-1)
         own_a, match_a = as_subject.index_select(0, subject).chunk(2, dim=-1)
@@ -80,4 +97,5 @@ class Extractor(nn.Module):
             + self.context(span_vectors).index_select(0, span)
             + self.distance(distance)
         )
-        return pairs, self.output(nn.functional.gelu(hidden)).double()
+        logits: Tensor = self.output(nn.functional.gelu(hidden))
+        return logits

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from dsrlm.extraction.extractor import Extraction
+from dsrlm.extraction.windows import mentions_by_sentence
 from dsrlm.reasoner.program import Program
 from dsrlm.tasks.base import Example
 
@@ -24,8 +25,8 @@ def word_anchor(facts: Tensor, batch: Sequence[Example], program: Program, by_ge
     anchors = []
     for row, example in enumerate(batch):
         story = example.story
-        for start, end in story.sentences():
-            named = {mention.entity for mention in story.mentions if start <= mention.start < end}
+        for (start, end), entities in zip(story.sentences(), mentions_by_sentence(story), strict=True):
+            named = set(entities)
             words = [numbers[word] for word in re.findall(r"[\w-]+", story.text[start:end].lower()) if word in numbers]
             if len(named) == 2 and len(words) == 1:
                 gender = program.attributes[words[0]].get("gender") if by_gender else None
@@ -43,10 +44,14 @@ def distractor(extraction: Extraction) -> Tensor:
 
 
 def true_relations(facts: Tensor, truth: Tensor) -> Tensor:
-    """Cross-entropy against the true graph. The reverse edges that it lacks are left to the constraints."""
+    """Cross-entropy against the true graph. The reverse edges that it lacks are left to the constraints.
+
+    A story with no true fact is unlabelled, and left out.
+    """
     linked = truth.any(-1, keepdim=True)
-    judged = linked | ~linked.transpose(1, 2)
-    return (cross_entropy(facts, truth) * judged).sum() / len(facts)
+    labelled = linked.flatten(1).any(1)
+    judged = (linked | ~linked.transpose(1, 2)) & labelled[:, None, None, None]
+    return (cross_entropy(facts, truth) * judged).sum() / labelled.sum().clamp(min=1)
 
 
 def cross_entropy(p: Tensor, target: Tensor) -> Tensor:

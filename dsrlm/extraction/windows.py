@@ -1,9 +1,11 @@
 """Cutting stories into overlapping windows of sentences, and choosing the pairs of names to judge in each."""
 
 import bisect
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from dsrlm.extraction.pieces import PAIRS
 from dsrlm.tasks.story import Story
 
 
@@ -25,7 +27,10 @@ class Window(NamedTuple):
 
 
 def cut(stories: Sequence[Story], size: int, reach: int, attach: int) -> Iterator[Window]:
-    """Each run of `attach` stories is one text. A pair within reach is judged once, where it is best centred."""
+    """Each run of `attach` stories is one text. A pair within reach is judged once, where it is best centred.
+
+    A window with more pairs than a piece holds comes several times, each with some of them.
+    """
     for first in range(0, len(stories), attach):
         text = ""
         starts: list[int] = []
@@ -44,19 +49,38 @@ def cut(stories: Sequence[Story], size: int, reach: int, attach: int) -> Iterato
         openings = [*range(0, last, size - reach), last]
         pairs: dict[int, list[tuple[int, int]]] = {opening: [] for opening in openings}
         for i, a in enumerate(places):
-            for j, b in enumerate(places[i + 1 :], start=i + 1):
+            # Only the windows that hold this mention can hold its pairs.
+            near = openings[bisect.bisect_right(openings, a.line - size) : bisect.bisect_right(openings, a.line)]
+            for j in range(i + 1, len(places)):
+                b = places[j]
                 if b.line - a.line > reach:
                     break
                 if a[:2] != b[:2]:
-                    margins = ((min(a.line - opening, opening + size - 1 - b.line), opening) for opening in openings)
+                    margins = ((min(a.line - opening, opening + size - 1 - b.line), opening) for opening in near)
                     pairs[max(margins)[1]].append((i, j))
 
         starts.append(len(text))
-        for opening, judged in pairs.items():
-            if judged:
+        for opening, every in pairs.items():
+            for judged in (every[start : start + PAIRS] for start in range(0, len(every), PAIRS)):
                 begin, end = starts[opening], starts[min(opening + size, len(starts) - 1)]
                 low, high = judged[0][0], max(j for _, j in judged)
                 inside = [
                     place._replace(start=place.start - begin, end=place.end - begin) for place in places[low : high + 1]
                 ]
                 yield Window(text[begin:end].rstrip(), inside, [(i - low, j - low) for i, j in judged])
+
+
+def mentions_by_sentence(story: Story) -> list[list[int]]:
+    """The entities that each sentence names, with repeats."""
+    starts = [start for start, _ in story.sentences()]
+    named: list[list[int]] = [[] for _ in starts]
+    for mention in story.mentions:
+        named[bisect.bisect_right(starts, mention.start) - 1].append(mention.entity)
+    return named
+
+
+def count_pairs(story: Story, reach: int) -> int:
+    """The ordered pairs of mentions within reach, which is at least as many as are judged."""
+    counts = [len(named) for named in mentions_by_sentence(story)]
+    before = [0, *itertools.accumulate(counts)]
+    return sum(count * (count - 1 + 2 * (before[n] - before[max(0, n - reach)])) for n, count in enumerate(counts))

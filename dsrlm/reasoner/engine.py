@@ -8,12 +8,13 @@ import torch
 from torch import Tensor
 
 from dsrlm.errors import UserError
-from dsrlm.reasoner import scallop, sums
+from dsrlm.reasoner import scallop
 from dsrlm.reasoner.counting import answer_batch
 from dsrlm.reasoner.encoding import by_shape
 from dsrlm.reasoner.memory import Load
 from dsrlm.reasoner.program import MAX_COUNTED_PROOFS, Program
 from dsrlm.reasoner.search import MODES
+from dsrlm.reasoner.sums import Sums
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ def answer(
         arguments = (problem.disjunctions(program), problem.queries, problem.rules)
         answers = scallop.answer(facts, weights, *arguments, provenance, k)
     elif provenance == "sum":
-        answers = sums.answer(facts, problem.sizes, problem.queries, problem.rules, weights, program.exclusive, load)
+        answers = Sums(problem.rules, program.exclusive, load).answer(facts, problem.sizes, problem.queries, weights)
     else:
         best_only = best_only and provenance != "topk" and not program.negations
         answers = _ProofSearch.apply(facts, weights, program, problem, MODES[provenance], k, best_only)

@@ -28,12 +28,23 @@ def best_proof(program: Program, problem: Problem, relation: int, provenance: st
     plan = plan_triggers(problem.rules, *facts.shape[:2])
     proofs = search(facts, groups, problem.sizes[0], problem.rules, weights, plan, MODES.get(provenance, MAX), k, -1)
 
-    def tree(item: int) -> Proof:
-        relation, subject, obj = map(int, np.unravel_index(item // proofs.width, facts.shape))
-        rule, *children = proofs.origin[item].tolist()
-        premises = [tree(child) for child in children if child >= 0]
-        premises.sort(key=lambda premise: premise.subject != subject)
-        return Proof(relation, subject, obj, float(proofs.value[item]), None if rule < 0 else rule, tuple(premises))
-
     atom = np.ravel_multi_index((relation, *problem.queries[0]), facts.shape)
-    return tree(int(proofs.ranked[atom, 0])) if proofs.settled[atom] else None
+    if not proofs.settled[atom]:
+        return None
+
+    # With no recursion, as a proof can be deeper than Python's stack. A part that is used twice is built once.
+    root = int(proofs.ranked[atom, 0])
+    built: dict[int, Proof] = {}
+    pending = [root]
+    while pending:
+        item = pending[-1]
+        rule, *children = proofs.origin[item].tolist()
+        if missing := [child for child in children if child >= 0 and child not in built]:
+            pending.append(missing[0])
+            continue
+        relation, subject, obj = map(int, np.unravel_index(item // proofs.width, facts.shape))
+        premises = [built[child] for child in children if child >= 0]
+        premises.sort(key=lambda premise: premise.subject != subject)
+        value = float(proofs.value[item])
+        built[pending.pop()] = Proof(relation, subject, obj, value, None if rule < 0 else rule, tuple(premises))
+    return built[root]

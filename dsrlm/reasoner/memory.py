@@ -34,7 +34,7 @@ class Load(NamedTuple):
         cells = 6 * self.atoms
         for shape, rules in self.shapes.items():
             if self.uses_table(shape):
-                cells += self.atoms * (self.relations + 2)
+                cells += self.atoms * (self.relations + 2) + self.relations**3
             else:
                 powers = [2] * len(shape.body) + [len(join.kept) for join in plan_joins(shape)]
                 cells += rules * sum(self.entities**power for power in powers)

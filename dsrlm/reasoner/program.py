@@ -119,6 +119,11 @@ class Program:
         """Whether rule learning has anything to learn."""
         return bool(self.prompts) or not all(clause.certain for clause in self.clauses)
 
+    @functools.cached_property
+    def shapes(self) -> Counter[tuple[Rule, bool]]:
+        """The rules that hold in every story, counted by shape and by whether a learnt template replaces them."""
+        return Counter((c.rule.shape, c.template in self.prompts) for c in self.clauses if not c.stated)
+
     def candidates(self) -> list[Clause]:
         """What rule learning starts from. It holds no trace of a learnt template's given table."""
         self.check_learnable()

@@ -1,7 +1,10 @@
 """The `sum` provenance: all derivations added up, in dense tensors."""
 
 import itertools
-from collections.abc import Callable, Iterable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,78 +12,111 @@ from torch import Tensor
 
 from dsrlm.reasoner.encoding import by_shape
 from dsrlm.reasoner.joins import plan_joins
-from dsrlm.reasoner.memory import Load
+from dsrlm.reasoner.memory import FLOAT, Load
 from dsrlm.reasoner.program import Rule
-from dsrlm.reasoner.recompute import recomputed
 
 LETTERS = "wxyz"
-KEPT_BYTES = 1 << 28  # activations past this many are recomputed
+TOGETHER_BYTES = 1 << 28  # a batch whose activations take more goes story by story
+KEPT_BYTES = 1 << 30  # and if even the results of its rounds take more, the backward pass derives them again
 
 Step = Callable[[Tensor], Tensor]  # applies, once, all the rules of one shape
 
 
-def answer(
-    facts: Tensor,
-    sizes: np.ndarray,
-    queries: np.ndarray,
-    rules: np.ndarray,
-    weights: Tensor,
-    exclusive: bool,
-    load: Load,
-) -> Tensor:
-    """Facts [story, subject, object, relation] to answers [story, relation].
+@dataclass(frozen=True)
+class Sums:
+    rules: np.ndarray
+    exclusive: bool
+    load: Load  # of the batch's largest story
 
-    Small stories go through their rounds together. Large ones go one by one, with no padding.
-    """
+    def answer(self, facts: Tensor, sizes: np.ndarray, queries: np.ndarray, weights: Tensor) -> Tensor:
+        """Facts [story, subject, object, relation] to answers [story, relation]."""
+        kept_rounds = max(1, self.load.entities - 2) if torch.is_grad_enabled() else 1
+        if len(facts) * kept_rounds * self.load.round_bytes() <= TOGETHER_BYTES:
+            derived = self.derive(facts, sizes, self.steps(weights))
+            subjects, objects = torch.from_numpy(queries).to(facts.device).T
+            return derived[torch.arange(len(facts), device=facts.device), subjects, objects]
 
-    def steps_for(own_weights: Tensor) -> list[Step]:
+        keep = torch.is_grad_enabled() and FLOAT * self.load.relations * int((sizes**3).sum()) <= KEPT_BYTES
+        answers = []
+        for story, (own_facts, size) in enumerate(zip(facts.split(1), sizes.tolist(), strict=True)):
+            own_weights = weights if self.load.shared_weights else weights[story : story + 1]
+            own_facts = own_facts[:, :size, :size]
+            answers.append(_LargeStory.apply(own_facts, own_weights, self, tuple(queries[story].tolist()), keep))
+        return torch.stack(answers)
+
+    def steps(self, weights: Tensor) -> list[Step]:
         return [
-            _table_step(rules[rows], own_weights[rows], load.relations)
-            if load.uses_table(shape)
-            else _join_step(shape, rules[rows], own_weights[..., rows])
-            for shape, rows in by_shape(rules)
+            _table_step(self.rules[rows], weights[rows], self.load.relations)
+            if self.load.uses_table(shape)
+            else _join_step(shape, self.rules[rows], weights[..., rows])
+            for shape, rows in by_shape(self.rules)
         ]
 
-    def solve(own_facts: Tensor, stories: slice, steps: list[Step]) -> Tensor:
-        round_bytes = len(own_facts) * load._replace(entities=own_facts.shape[1]).round_bytes()
-        derived = _derive(own_facts, sizes[stories], steps, exclusive, KEPT_BYTES // round_bytes)
-        subjects, objects = torch.from_numpy(queries[stories]).to(facts.device).T
-        return derived[torch.arange(len(derived), device=facts.device), subjects, objects]
+    def derive(self, facts: Tensor, sizes: np.ndarray, steps: Sequence[Step]) -> Tensor:
+        return deque(self.rounds(facts, sizes, steps), maxlen=1).pop()
 
-    rounds = max(1, load.entities - 2) if torch.is_grad_enabled() else 1
-    if len(facts) == 1 or len(facts) * rounds * load.round_bytes() <= KEPT_BYTES:
-        return solve(facts, slice(None), steps_for(weights))
+    def rounds(self, facts: Tensor, sizes: np.ndarray, steps: Sequence[Step]) -> Iterator[Tensor]:
+        """The facts, then the derived atoms after each round, in the same shape.
 
-    shared = steps_for(weights) if load.shared_weights else None
-    answers = []
-    for story, (own_facts, size) in enumerate(zip(facts.split(1), sizes.tolist(), strict=True)):
-        one = slice(story, story + 1)
-        steps = steps_for(weights[one]) if shared is None else shared
-        answers.append(recomputed(True, solve, own_facts[:, :size, :size], one, steps))
-    return torch.cat(answers)
+        Each story counts its own rounds, so that its batch cannot change its answer. It runs enough of
+        them for a chain through all its entities, and on while a round reaches a new atom.
+        """
+        least_rounds = torch.from_numpy(sizes - 2).clamp(min=1).to(facts.device)
+        derived, reached = facts, facts > 0
+        for number in itertools.count(1):
+            yield derived
+            following = self.one_round(facts, derived, steps)
+            live = ((following > 0) & ~reached).flatten(1).any(1) | (number <= least_rounds)
+            if not live.any():
+                break
+            reached = reached | (following > 0)
+            derived = torch.where(live[:, None, None, None], following, derived)
+
+    def one_round(self, facts: Tensor, derived: Tensor, steps: Sequence[Step]) -> Tensor:
+        total = sum((step(derived) for step in steps), facts)
+        return total / total.sum(-1, keepdim=True).clamp(min=1) if self.exclusive else total.clamp(max=1)
 
 
-def _derive(facts: Tensor, sizes: np.ndarray, steps: Sequence[Step], exclusive: bool, kept_rounds: int) -> Tensor:
-    """Facts to derived atoms of the same shape.
+class _LargeStory(torch.autograd.Function):
+    """One story with no padding. The backward pass goes round by round, and holds the activations of only one.
 
-    Each story counts its own rounds, so that its batch cannot change its answer. It runs enough of
-    them for a chain through all its entities, and on while a round reaches a new atom.
+    torch's own checkpoints keep every round's graph, whose small objects fragment the heap by gigabytes.
     """
 
-    def one_round(derived: Tensor, reached: Tensor, due: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        total = sum((step(derived) for step in steps), facts)
-        live = ((total > 0) & ~reached).flatten(1).any(1) | due
-        bounded = total / total.sum(-1, keepdim=True).clamp(min=1) if exclusive else total.clamp(max=1)
-        return torch.where(live[:, None, None, None], bounded, derived), reached | (total > 0), live
+    @staticmethod
+    def forward(ctx: Any, facts: Tensor, weights: Tensor, sums: Sums, query: tuple[int, int], keep: bool) -> Tensor:
+        ctx.save_for_backward(facts, weights)
+        ctx.sums, ctx.query = sums, query
+        ctx.history = _history(sums, facts, weights) if keep else None
+        derived = ctx.history[-1] if keep else sums.derive(facts, np.array([facts.shape[1]]), sums.steps(weights))
+        return derived[0][query].clone()
 
-    least_rounds = torch.from_numpy(sizes - 2).clamp(min=1).to(facts.device)
-    derived, reached = facts, facts > 0
-    for number in itertools.count(1):
-        following, reached, live = recomputed(number > kept_rounds, one_round, derived, reached, number <= least_rounds)
-        if not live.any():
-            break
-        derived = following
-    return derived
+    @staticmethod
+    def backward(ctx: Any, *upstream: Tensor) -> tuple[Tensor | None, ...]:
+        facts, weights = (tensor.detach() for tensor in ctx.saved_tensors)
+        history = ctx.history or _history(ctx.sums, facts, weights)
+        to_facts, to_weights, to_derived = torch.zeros_like(facts), torch.zeros_like(weights), torch.zeros_like(facts)
+        to_derived[0][ctx.query] = upstream[0]
+        with torch.enable_grad():
+            steps = ctx.sums.steps(weights.requires_grad_())
+            for before in reversed(history[:-1]):
+                inputs = (facts.requires_grad_(), weights, before.detach().requires_grad_())
+                after = ctx.sums.one_round(facts, inputs[2], steps)
+                # The graph from the weights to the steps serves every round.
+                slopes = torch.autograd.grad(after, inputs, to_derived, retain_graph=True, materialize_grads=True)
+                del after
+                to_facts += slopes[0]
+                to_weights += slopes[1]
+                to_derived = slopes[2]
+        return to_facts + to_derived, to_weights, None, None, None
+
+
+def _history(sums: Sums, facts: Tensor, weights: Tensor) -> list[Tensor]:
+    """The result of each round. They share one block of memory where they can, so that none pins the heap."""
+    size = facts.shape[1]
+    block = facts.new_empty(size, *facts.shape)
+    rounds = sums.rounds(facts, np.array([size]), sums.steps(weights))
+    return [block[number].copy_(derived) if number < size else derived for number, derived in enumerate(rounds)]
 
 
 def _table_step(rules: np.ndarray, weights: Tensor, count: int) -> Step:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import torch
 
+from dsrlm.extraction.pieces import story_pieces
 from dsrlm.model import Model, Prediction
 from dsrlm.tasks.base import Example
 
@@ -14,7 +15,7 @@ BATCH_SIZE = 48
 @torch.no_grad()
 def predict_all(model: Model, rows: Sequence[Example]) -> list[Prediction]:
     model.eval()
-    return [p for start in range(0, len(rows), BATCH_SIZE) for p in model.predict(rows[start : start + BATCH_SIZE])]
+    return [prediction for batch in story_pieces(rows, BATCH_SIZE) for prediction in model.predict(batch)]
 
 
 def accuracies(split: str, rows: Sequence[Example], predictions: Sequence[Prediction]) -> dict[str, float]:
