@@ -14,10 +14,9 @@ from dsrlm.settings import DEFAULTS, effective
 from harness.execution.capacity import Capacity, slots
 from harness.plan import Plan
 from harness.record import Job, Record, ranked, spell
-from harness.tracking.mirror import tracking_uri
+from harness.tracking.destination import ui_command
 
 SHOWN_JOBS = 12
-MLFLOW_UI = "MLFLOW_DISABLE_TELEMETRY=true MLFLOW_MODEL_CATALOG_URI= mlflow ui"
 console = Console(markup=False, highlight=False, emoji=False)
 
 
@@ -107,7 +106,6 @@ def show_conclusion(record: Record) -> None:
         str(record.folder.relative_to(Path.cwd()) if record.folder.is_relative_to(Path.cwd()) else record.folder)
     )
     say(f"Report: {record.folder / 'report.html'}\nNext:")
-    uri = tracking_uri()
-    say(f"  open {uri}" if uri.startswith("http") else f"  {MLFLOW_UI} --backend-store-uri {shlex.quote(uri)}")
+    say(f"  {ui_command()}")
     if record.facts["study"]["kind"] == "sweep":
         say(f"  python -m harness.export {folder} -o best.yaml\n  python -m harness.final best.yaml --seeds 3")

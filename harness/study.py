@@ -60,9 +60,8 @@ def carry_out(
         record = Record(folder, create=True)
         _check_unchanged(record, plan, signatures)
         _describe(record, plan, signatures)
-        mirror = Mirror(record)
-        stack.callback(_report_outage, mirror)
-        stack.enter_context(mirror)
+        stack.enter_context(Mirror(record, say))
+        record.note("concluded", None)
         with ray_session, live_table(plan, record) as show:
             schedule = Schedule(plan, record, show)
             try:
@@ -156,15 +155,9 @@ def _describe(record: Record, plan: Plan, signatures: dict[str, Settings]) -> No
             "published": get_task(config.data.task).published(config.data, reads_text),
         },
     )
-    record.note("concluded", None)
 
 
 def _needs(plan: Plan) -> tuple[list[str], list[str]]:
     settings = [effective(config) for arm in plan.arms for config in _configs(arm)]
     paths = {own[key] for own in settings for key in TRAINER_PATH_KEYS if own.get(key) and Path(own[key]).is_absolute()}
     return sorted(paths), ["scallopy"] * any(own.get("reasoner.engine") == "scallop" for own in settings)
-
-
-def _report_outage(mirror: Mirror) -> None:
-    if mirror.error:
-        say(f"MLflow is not up to date ({str(mirror.error)[:200]}).\nRun the same command again to fill it in.")

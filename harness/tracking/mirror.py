@@ -1,142 +1,148 @@
-"""Copies the record to MLflow in the background.
+"""Copies the record to MLflow in the background, while a study runs."""
 
-Nothing about the copy is stored here: each run carries its key and revision as tags. After a crash or an
-outage the mirror reads those back, so no run is lost or made twice.
-"""
-
-import json
-import logging
-import os
 import threading
-import urllib.parse
-from pathlib import Path
+import time
+from collections.abc import Callable
 from types import TracebackType
 
-import filelock
-
+from dsrlm.errors import UserError
+from dsrlm.redaction import redact
 from harness.record import Record
-from harness.tracking.runs import Run, wanted_runs
+from harness.tracking.destination import tracking_uri
+from harness.tracking.process import ClientProcess
+from harness.tracking.runs import wanted_runs
+from harness.tracking.sync import Sync
+from harness.tracking.values import StoreError
 
 PAUSE_SECONDS = 2.0
-BATCH_METRICS = 800  # a request holds 1,000 values in all
-RULES_TABLE = "rules.json"
-
-
-def tracking_uri() -> str:
-    return os.environ.get("MLFLOW_TRACKING_URI") or "sqlite:///" + urllib.parse.quote(str(Path("mlflow.db").resolve()))
+LONGEST_PAUSE_SECONDS = 30.0
+POLL_SECONDS = 0.05
 
 
 class Mirror:
-    def __init__(self, record: Record) -> None:
-        self.record, self.uri = record, tracking_uri()
-        self.error: Exception | None = None
-        self._ids: dict[str, str] = {}
-        self._revisions: dict[str, str] = {}
-        self._sent: dict[str, set[tuple[str, int]]] = {}  # the points of runs still going
-        self._experiment: str | None = None
-        self._closing = threading.Event()
-        self._thread = threading.Thread(target=self._follow, daemon=True)
+    """Entering checks the store, and raises UserError if waiting will not mend it. Leaving sends what is left.
+
+    After the check nothing that befalls the store stops the study. Each kind of trouble is passed to `say` once, as
+    one line, and from any thread.
+    """
+
+    def __init__(self, record: Record, say: Callable[[str], None]) -> None:
+        self._record, self._say, self._uri = record, say, tracking_uri()
+        self._process = ClientProcess(self._uri)
+        self._sync = Sync(record, self._process.writer, lambda line: self._say_once("repair", redact(line)))
+        self._in_touch = False  # whether what was last read from the store can be trusted
+        self._first_error: StoreError | None = None
+        self._said: set[str] = set()
+        self._checked, self._closing, self._done = threading.Event(), threading.Event(), threading.Event()
 
     def __enter__(self) -> "Mirror":
-        self._thread.start()
+        threading.Thread(target=self._follow, name="mlflow-mirror", daemon=True).start()
+        try:
+            self._wait_for(self._checked)
+            if error := self._first_error:
+                if error.remedy:
+                    raise UserError(f"MLflow cannot use {redact(self._uri)}: {error.cause}. {error.remedy}")
+                self._report(error)
+        except BaseException:
+            self._close()
+            raise
         return self
 
     def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> None:
         self._closing.set()
-        self._thread.join()
-        self.sync(live=False)
-
-    def sync(self, live: bool) -> None:
         try:
-            if self._experiment is None:
-                self._connect()
-            for run in wanted_runs(self.record, live, self._revisions):
-                if self._revisions.get(run.key) != run.revision:
-                    self._write(run)
-            self.error = None
-        except Exception as error:  # whatever is wrong with the store, the sweep goes on
-            self.error, self._experiment = error, None
+            self._wait_for(self._done)
+        finally:
+            self._close()
+
+    def _close(self) -> None:
+        self._done.set()
+        self._closing.set()
+        self._process.close()
+
+    def _wait_for(self, event: threading.Event) -> None:
+        """For as long as the store keeps answering."""
+        while not event.wait(POLL_SECONDS):
+            if self._process.overdue():
+                self._report(StoreError("it does not answer"))
+                return
 
     def _follow(self) -> None:
-        while not self._closing.is_set():
-            self.sync(live=True)
-            self._closing.wait(PAUSE_SECONDS)
+        try:
+            self._first_error = self._attempt(self._check)
+            self._checked.set()
+            pause = PAUSE_SECONDS if self._first_error else 0
+            while not self._closing.wait(pause):
+                error = self._update(live=True)
+                pause = min(2 * pause, LONGEST_PAUSE_SECONDS) if error else PAUSE_SECONDS
+            if not self._done.is_set():
+                self._update(live=False)
+        finally:
+            self._checked.set()
+            self._done.set()
 
-    def _connect(self) -> None:
-        import mlflow
-        from mlflow.entities import ViewType
+    def _check(self) -> None:
+        """Writes the parent run, as only a write shows that the store takes them."""
+        self._sync.read()
+        self._sync.write_one(wanted_runs(self._record, live=True)[0])
 
-        for logger in ("mlflow", "alembic", "urllib3"):
-            logging.getLogger(logger).setLevel(logging.ERROR)
-        study = self.record.facts["study"]
-        database = (
-            Path(urllib.parse.unquote(self.uri.removeprefix("sqlite:///"))).resolve()
-            if self.uri.startswith("sqlite:///")
-            else None
-        )
-        # Two processes that create one SQLite store at once crash in its migrations.
-        with filelock.FileLock(database.with_name(f".{database.name}.lock")) if database else threading.Lock():
-            self._client = client = mlflow.MlflowClient(self.uri)
-            name, copy = study["name"], 1
-            while (found := client.get_experiment_by_name(name)) and found.lifecycle_stage != "active":
-                copy += 1  # a deleted experiment's name can be neither reused nor logged to
-                name = f"{study['name']} ({copy})"
-            artifacts = (database.parent / "mlartifacts").as_uri() if database else None
-            experiment = found.experiment_id if found else client.create_experiment(name, artifacts)
+    def _update(self, live: bool) -> StoreError | None:
+        # An error after a spell of success may only mean that something was deleted, which a fresh look repairs.
+        look_again = self._in_touch
+        error = self._attempt(lambda: self._send(live))
+        if error and look_again:
+            error = self._attempt(lambda: self._send(live))
+        if error:
+            self._report(error)
+        return error
 
-        self._ids, self._revisions, self._sent, page = {}, {}, {}, None
-        while True:
-            runs = client.search_runs(
-                [experiment], f"tags.study = '{study['id']}'", ViewType.ACTIVE_ONLY, page_token=page
+    def _send(self, live: bool) -> None:
+        if not live or not self._in_touch:  # at the end too, as a finished run may have been deleted meanwhile
+            self._sync.read()
+        wanted = wanted_runs(self._record, live)
+        self._sync.write(wanted)
+        self._sync.delete_others(wanted)
+        if live and "artifacts" in self._said:
+            return
+        failure = self._process.writer.upload_progress().failure if live else self._finish_uploads()
+        if failure:
+            self._say_once(
+                "artifacts",
+                f"MLflow has the params and metrics, but cannot store artifacts ({failure}). Make the experiment's "
+                "artifact location writable; the same command then fills them in.",
             )
-            for run in runs:
-                key, revision = run.data.tags["key"], run.data.tags.get("revision", "")
-                self._ids[key] = run.info.run_id
-                if revision.startswith(run.info.status):
-                    self._revisions[key] = revision
-            if not (page := runs.token):
-                break
-        self._experiment = experiment
 
-    def _write(self, run: Run) -> None:
-        from mlflow.entities import Metric, Param, RunTag
+    def _finish_uploads(self) -> str | None:
+        """Waits for as long as files keep arriving. Returns why some did not."""
+        stored, due = -1, 0.0
+        while (progress := self._process.writer.upload_progress()).waiting:
+            if progress.stored > stored:
+                stored, due = progress.stored, time.monotonic() + self._process.timeout
+            if time.monotonic() > due:
+                return progress.failure or "the artifact store does not answer"
+            time.sleep(POLL_SECONDS)
+        return progress.failure
 
-        client, started = self._client, int(run.started * 1000)
-        tags = {name: str(value).lower() if isinstance(value, bool) else str(value) for name, value in run.tags.items()}
-        if run.key not in self._ids:
-            identity = {"study": self.record.facts["study"]["id"], "key": run.key}
-            parent = {"mlflow.parentRunId": self._ids[run.parent]} if run.parent else {}
-            self._ids[run.key] = client.create_run(
-                self._experiment or "", started, identity | parent, run.name
-            ).info.run_id
-        elif run.status == "RUNNING" and not self._revisions.get(run.key, "").startswith("RUNNING"):
-            client.update_run(self._ids[run.key], "RUNNING")
-        run_id = self._ids[run.key]
+    def _attempt(self, step: Callable[[], None]) -> StoreError | None:
+        try:
+            step()
+        except Exception as error:  # whatever is wrong, the study goes on
+            self._in_touch = False
+            if self._uri.startswith("sqlite"):
+                self._process.stop()  # MLflow keeps the file open, and never looks whether it is still that file
+            return error if isinstance(error, StoreError) else StoreError(redact(repr(error)))
+        self._in_touch = True
+        return None
 
-        if self._revisions.get(run.key, "").startswith("FAILED") and run.job and not run.job.note:
-            tags["error"] = ""  # it has been tried again
-        for path in run.files:
-            client.log_artifact(run_id, str(path))
-        if run.job and run.job.note:
-            client.log_text(run_id, run.job.note, "error.txt")
-            tags["error"] = run.job.note.strip().splitlines()[-1][:500]
-        if run.job and (rules := self.record.rules(run.job)):
-            # log_table would append the rows again on each update.
-            client.log_text(run_id, json.dumps({"columns": ["rule", "weight"], "data": rules}), RULES_TABLE)
-            tags["mlflow.loggedArtifacts"] = json.dumps([{"path": RULES_TABLE, "type": "table"}])
+    def _report(self, error: StoreError) -> None:
+        advice = error.remedy or "The study does not wait for it."
+        self._say_once(
+            "refusal" if error.remedy else "outage",
+            f"MLflow is not up to date ({redact(self._uri)}: {error.cause}). {advice} "
+            "The runs are filled in when it works again, or by the next run of the same command.",
+        )
 
-        # With a fixed timestamp a point that is sent twice is stored once.
-        sent = self._sent.pop(run.key, set())
-        stamp = int(run.ended * 1000) if run.job is None else started
-        metrics = [Metric(name, value, stamp, step) for name, value, step in run.metrics if (name, step) not in sent]
-        while len(metrics) > BATCH_METRICS:
-            client.log_batch(run_id, metrics[:BATCH_METRICS])
-            del metrics[:BATCH_METRICS]
-        params = [Param(name, str(value)) for name, value in run.params.items()]
-        run_tags = [RunTag(*tag) for tag in (tags | {"revision": run.revision}).items()]
-        client.log_batch(run_id, metrics, params, run_tags)
-        if run.status == "RUNNING":
-            self._sent[run.key] = {(name, step) for name, _, step in run.metrics}
-        else:
-            client.set_terminated(run_id, run.status, int(run.ended * 1000))
-        self._revisions[run.key] = run.revision
+    def _say_once(self, kind: str, line: str) -> None:
+        if kind not in self._said and not self._done.is_set():
+            self._said.add(kind)
+            self._say(line)

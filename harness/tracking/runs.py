@@ -1,95 +1,138 @@
 """The MLflow runs that a record should have, as plain values."""
 
+import hashlib
+import json
 import re
 import statistics
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from pathlib import Path
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
+from dsrlm.redaction import redact
 from harness.record import Job, Record, ranked
+from harness.tracking.values import ROOT, RULES_TABLE, Point, Run
 
-STATUS = {"running": "RUNNING", "complete": "FINISHED", "pruned": "KILLED", "diverged": "FAILED", "failed": "FAILED"}
+STATUS = {
+    "running": "RUNNING",
+    "complete": "FINISHED",
+    "pruned": "KILLED",
+    "paused": "KILLED",
+    "interrupted": "KILLED",
+    "diverged": "FAILED",
+    "failed": "FAILED",
+}
 ATTACHED = ("report.html", "best.yaml", "trials.csv", "arms.csv")
-ROOT = "root"
-Point = tuple[str, float, int]  # a metric's name, value and step
 
 
-@dataclass(frozen=True)
-class Run:
+class Wanted(NamedTuple):
+    """Most runs are as they were a moment ago, so one is built only when its revision is new."""
+
     key: str
-    name: str
     parent: str | None
-    status: str
     revision: str  # the status, then something that changes whenever the rest does
-    started: float
-    ended: float
-    tags: Mapping[str, object] = field(default_factory=dict)
-    params: Mapping[str, object] = field(default_factory=dict)
-    metrics: Sequence[Point] = ()
-    job: Job | None = None
-    files: Sequence[Path] = ()
+    build: Callable[[], Run]
 
 
-def wanted_runs(record: Record, live: bool, mirrored: Mapping[str, str]) -> Iterator[Run]:
-    """Parents come before their children. A job whose revision is already `mirrored` is left out."""
-    study, jobs = record.facts["study"], list(record.jobs.values())
+def wanted_runs(record: Record, live: bool) -> list[Wanted]:
+    """Parents come before their children."""
+    study, arms = record.facts["study"], list(record.facts["arms"])
+    jobs = [job for job in list(record.jobs.values()) if job.kind == "reference" or job.arm in arms]
     root = _root(record, jobs, live)
-    yield root
-    child = Run("", "", ROOT, "FINISHED", "FINISHED", root.started, root.started)
-    for name, metrics, note in study["published"]:
-        tags = {"kind": "published", "published": True, "mlflow.note.content": note}
-        yield replace(child, key=f"published/{name}", name=f"{name} (published)", tags=tags, metrics=_points(metrics))
-    for arm in record.facts["arms"] if study["kind"] == "ablation" else ():
-        seeds = ranked(record.select("seed", arm))
-        yield replace(
-            root,
-            key=f"arm/{arm}",
-            name=arm,
-            parent=ROOT,
-            tags={"kind": "arm", "seeds": len(seeds)},
-            metrics=() if live else _points(_mean(seeds)),
-            files=(),
-        )
-    for job in jobs:
-        state = "interrupted" if job.state == "running" and not live else job.state
-        status = STATUS.get(state, "KILLED")
-        revision = f"{status} {state} {job.updated}"
-        if mirrored.get(job.key) == revision:
-            continue
-        reference = job.kind == "reference"
-        in_arm = study["kind"] == "ablation" and not reference
-        # Params cannot be changed, so they wait until the worker has resolved each `auto`.
-        known = job.reports or job.state != "running"
-        yield Run(
-            key=job.key,
-            name=job.arm if reference else f"{job.arm} " * in_arm + f"{job.kind}-{job.number}",
-            parent=f"arm/{job.arm}" if in_arm else ROOT,
-            status=status,
-            revision=revision,
-            started=job.started,
-            ended=job.updated,
-            tags={"kind": job.kind, "state": state, "arm": job.arm, "without_gpu": study["without_gpu"], **job.about},
-            params={key: value for key, value in job.settings.items() if known and value != "auto"},
-            metrics=_history(job),
-            job=job,
-        )
+    summaries = [root, *(_published(root, *result) for result in study["published"])]
+    if study["kind"] == "ablation":
+        summaries += [_arm(root, arm, jobs) for arm in arms]
+    return [*map(_of_summary, summaries), *(_of_job(record, job, live) for job in jobs)]
+
+
+def _of_summary(run: Run) -> Wanted:
+    revision = f"{run.status} {hashlib.sha256(repr(run).encode()).hexdigest()[:16]}"
+    return Wanted(run.key, run.parent, revision, partial(replace, run, revision=revision))
 
 
 def _root(record: Record, jobs: Sequence[Job], live: bool) -> Run:
-    study, concluded = record.facts["study"], record.facts.get("concluded")
-    status = "RUNNING" if live else "FINISHED" if concluded else "KILLED"
-    ended = max([study["started"], *(job.updated for job in jobs)])
-    tags = {"kind": study["kind"], "without_gpu": study["without_gpu"], "folder": record.folder, **study["environment"]}
-    revision = status if live else f"{status} {ended} {concluded}"
-    run = Run(ROOT, study["name"], None, status, revision, study["started"], ended, tags)
-    if status != "FINISHED":
+    study = record.facts["study"]
+    status = "RUNNING" if live else "FINISHED" if record.facts.get("concluded") else "KILLED"
+    ended = study["started"] if live else max([study["started"], *(job.updated for job in jobs)])
+    tags = {"kind": study["kind"], "without_gpu": study["without_gpu"], **study["environment"]}
+    # As the first artifact, it also shows early whether the artifact store can be written.
+    artifacts = {"command.txt": redact(study["command"]).encode(errors="replace")}
+    if status == "FINISHED":
+        artifacts |= {name: path.read_bytes() for name in ATTACHED if (path := record.folder / name).exists()}
+    run = Run(ROOT, study["name"], None, status, study["started"], ended, tags=tags, summary=None, artifacts=artifacts)
+
+    if study["kind"] == "final" and not live:
+        return _with_mean(run, [job for job in jobs if job.kind == "seed"])
+    if study["kind"] == "sweep" and status == "FINISHED":
+        winner = record.jobs.get(record.facts.get("winner", ""))
+        summary = _points(_without_losses(winner.metrics)) if winner else []
+        return replace(run, tags={**tags, "winner": winner.number if winner else None}, summary=summary)
+    return run
+
+
+def _published(root: Run, name: str, metrics: Mapping[str, float], note: str) -> Run:
+    return Run(
+        key=f"published/{name}",
+        name=f"{name} (published)",
+        parent=ROOT,
+        status="FINISHED",
+        started=root.started,
+        ended=root.started,
+        tags={"kind": "published", "published": True, "mlflow.note.content": note},
+        summary=_points(metrics),
+    )
+
+
+def _arm(root: Run, arm: str, jobs: Sequence[Job]) -> Run:
+    run = Run(f"arm/{arm}", arm, ROOT, root.status, root.started, root.ended, tags={"kind": "arm"}, summary=None)
+    if root.status == "RUNNING":
         return run
-    summary = _mean(record.select("seed")) if study["kind"] == "final" else {}
-    if winner := record.jobs.get(record.facts.get("winner", "")):
-        summary, tags = winner.metrics, {**tags, "winner": winner.number}
-    files = [record.folder / name for name in ATTACHED if (record.folder / name).exists()]
-    results = {name: value for name, value in summary.items() if not name.startswith("loss/")}
-    return replace(run, tags=tags, metrics=_points(results), files=files)
+    return _with_mean(run, [job for job in jobs if job.kind == "seed" and job.arm == arm])
+
+
+def _with_mean(run: Run, seeds: Sequence[Job]) -> Run:
+    complete = ranked(seeds)
+    names = [name for name in complete[0].metrics if all(name in job.metrics for job in complete)] if complete else []
+    mean = {name: statistics.fmean(job.metrics[name] for job in complete) for name in names}
+    left_out = [f"seed {job.number} ({_state(job, live=False)})" for job in seeds if job.state != "complete"]
+    tags = {**run.tags, "seeds": len(complete), "seeds_left_out": ", ".join(left_out) or None}
+    return replace(run, tags=tags, summary=_points(_without_losses(mean) if run.key == ROOT else mean))
+
+
+def _of_job(record: Record, job: Job, live: bool) -> Wanted:
+    state = _state(job, live)
+    in_arm = record.facts["study"]["kind"] == "ablation" and job.kind != "reference"
+    parent = f"arm/{job.arm}" if in_arm else ROOT
+    revision = f"{STATUS[state]} {state} {job.started} {job.updated}"
+    return Wanted(job.key, parent, revision, partial(_job_run, record, job, state, parent, revision))
+
+
+def _job_run(record: Record, job: Job, state: str, parent: str, revision: str) -> Run:
+    name = f"{job.kind}-{job.number}" if parent == ROOT else f"{job.arm} {job.kind}-{job.number}"
+    error = redact(job.note).strip() if STATUS[state] == "FAILED" else ""
+    tags = {"kind": job.kind, "state": state, "arm": job.arm, "without_gpu": record.facts["study"]["without_gpu"]}
+    artifacts = {"error.txt": error.encode(errors="replace")} if error else {}
+    if job.reports and (rules := record.rules(job)):
+        artifacts[RULES_TABLE] = json.dumps({"columns": ["rule", "weight"], "data": rules}).encode()
+    # Params cannot be changed, so they wait until the worker has resolved each `auto`.
+    known = job.reports or job.state != "running"
+    return Run(
+        key=job.key,
+        name=job.arm if job.kind == "reference" else name,
+        parent=parent,
+        status=STATUS[state],
+        started=job.started,
+        ended=job.updated,
+        revision=revision,
+        tags={**tags, **job.about, "error": error.splitlines()[-1][:500] if error else None},
+        params={key: value for key, value in job.settings.items() if known and value != "auto"},
+        history=_history(job),
+        artifacts=artifacts,
+    )
+
+
+def _state(job: Job, live: bool) -> str:
+    return "interrupted" if job.state == "running" and not live else job.state
 
 
 def _history(job: Job) -> list[Point]:
@@ -101,10 +144,8 @@ def _history(job: Job) -> list[Point]:
     return points
 
 
-def _mean(jobs: Sequence[Job]) -> dict[str, float]:
-    complete = ranked(jobs)
-    names = [name for name in complete[0].metrics if all(name in job.metrics for job in complete)] if complete else []
-    return {name: statistics.fmean(job.metrics[name] for job in complete) for name in names}
+def _without_losses(metrics: Mapping[str, float]) -> dict[str, float]:
+    return {name: value for name, value in metrics.items() if not name.startswith("loss/")}
 
 
 def _points(metrics: Mapping[str, float], step: int = 0) -> list[Point]:
