@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from dsrlm.errors import run_command
+from dsrlm.command import run_command
 from dsrlm.tasks.clutrr.reader import parse_csv
 from dsrlm.tasks.clutrr.source import csv_files
 from dsrlm.training.evaluation import accuracies, predict_all

@@ -10,12 +10,13 @@ import time
 from collections import Counter
 from pathlib import Path
 
+from harness.record import Job, Record
+
 from benchmarks.cluster import Cluster, busy_workers, cluster, kill_tree
 from dsrlm.errors import UserError
 from dsrlm.settings import validate
 from harness import data
 from harness.execution.training import Assignment, run_training
-from harness.record import Job, Record
 from harness.tracking.runs import STATUS
 
 SPEC = """

@@ -20,7 +20,7 @@ from typing import NamedTuple
 import psutil
 
 from dsrlm.training.progress import Report
-from harness.execution.training import Assignment, Outcome
+from harness.study.types import TrialResult, TrialSpec
 
 REPORTS = 4
 RANGES = {"loss.w1": (0.1, 10), "loss.w2": (0.001, 1), "optim.rule_lr": (0.001, 0.1)}
@@ -38,24 +38,23 @@ def score(settings: dict[str, float], step: int) -> float:
     return step / REPORTS / (1 + sum(math.log(settings[key] / 0.1) ** 2 for key in RANGES))
 
 
-def trivial_training(assignment: Assignment) -> Iterator[Outcome]:
+def trivial_training(spec: TrialSpec) -> Iterator[TrialResult]:
     for step in range(1, REPORTS + 1):
-        report = Report(step, step / REPORTS, 0.0, {"val/accuracy": score(assignment.settings, step)})
-        yield Outcome("running" if step < REPORTS else "complete", report, assignment.settings)
+        report = Report(step, step / REPORTS, 0.0, {"val/accuracy": score(spec.settings, step)})
+        yield TrialResult("running" if step < REPORTS else "complete", report, spec.settings)
 
 
 def run_ours(trials: int) -> None:
+    from harness.options import Options
     from harness.plan import plan_sweep
     from harness.spec import Search, SweepSpec
-    from harness.study import carry_out
+    from harness.study.run import run_study
 
     space = {key: {"low": low, "high": high, "log": True} for key, (low, high) in RANGES.items()}
     spec = SweepSpec(
         name="overhead", base={"data.path": "generated", "data.rows": 200}, space=space, search=Search(trials=trials)
     )
-    carry_out(
-        lambda capacity: plan_sweep(spec, Path(), {}, capacity), None, None, False, trivial_training, lambda *_: None
-    )
+    run_study(lambda capacity: plan_sweep(spec, Path(), {}, capacity), Options(), trivial_training, lambda *_: None)
 
 
 def run_plain(trials: int) -> None:

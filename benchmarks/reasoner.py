@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from dsrlm.errors import run_command
+from dsrlm.command import run_command
 from dsrlm.files import read_text
 from dsrlm.reasoner.encoding import encode
 from dsrlm.reasoner.engine import Problem, answer

@@ -3,24 +3,23 @@
 The trials are real trainings in the graph task's shipped space, on a share of its data, one at a time.
 """
 
-import argparse
 import itertools
 import math
 import statistics
 from collections.abc import Iterator
 from pathlib import Path
 
-from dsrlm.errors import run_command
-from dsrlm.settings import Settings, add_set_option, parse_assignments
+from dsrlm.command import Parser, run_command
+from dsrlm.settings import Settings, parse_assignments
 from dsrlm.training.progress import Report
 from dsrlm.training.trainer import Trainer
 from harness import data
 from harness.execution.capacity import this_machine
 from harness.plan import Arm, plan_sweep, planner
-from harness.record import Job
 from harness.search.pruning import PRUNERS, should_prune
 from harness.search.sampling import next_point
 from harness.spec import Search, SweepSpec
+from harness.study.types import Job
 
 RANDOM_TRIALS = 60
 GIVE_UP_AT = 0.5  # of the random search's steps
@@ -37,7 +36,7 @@ class Curves:
     def reports(self, point: Settings) -> Iterator[list[Report]]:
         if str(point) not in self.trainers:
             config = self.arm.config(point)
-            self.trainers[str(point)] = Trainer(config, data.dataset(config.data))
+            self.trainers[str(point)] = Trainer(config, data.load(config.data).dataset)
         trainer = self.trainers[str(point)]
         for count in range(1, len(trainer.stops) + 1):
             if len(trainer.reports) < count:
@@ -62,9 +61,9 @@ def run_search(curves: Curves, search: Search) -> Iterator[tuple[int, float]]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.search", description=__doc__)
+    parser = Parser("benchmarks.search", __doc__)
     parser.add_argument("--seeds", type=int, default=5)
-    add_set_option(parser)
+    parser.add_set_option()
     arguments = parser.parse_args()
     plan = planner(SweepSpec, Path("clutrr_graph"), {}, plan_sweep, SMALL | parse_assignments(arguments.set))(
         [this_machine()]

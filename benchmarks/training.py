@@ -1,6 +1,5 @@
-"""Stories a second of our training step, beside plain padded full fine-tuning, and the reasoner's share of a step."""
+"""Our training step beside plain padded full fine-tuning at the same precision, and the reasoner's share of it."""
 
-import argparse
 import contextlib
 import time
 from collections.abc import Callable, Iterator
@@ -9,17 +8,17 @@ from unittest import mock
 
 import torch
 
+from dsrlm.command import Parser, run_command
 from dsrlm.config import Provenance
 from dsrlm.dsr import DsrLm
-from dsrlm.errors import run_command
 from dsrlm.reasoner.engine import answer
-from dsrlm.settings import Settings, add_set_option, build, parse_assignments
+from dsrlm.settings import Settings, build, parse_assignments
 from dsrlm.training.evaluation import accuracies, predict_all
 from dsrlm.training.trainer import Trainer
 from harness import data
 
 OURS = {"train.threads": 1, "train.epochs": 0.3, "train.device": "cpu"}
-PLAIN = {"train.precision": "fp32", "model.dropout": 0.1, "model.freeze_embeddings": False}
+PLAIN = {"model.dropout": 0.1, "model.freeze_embeddings": False}
 REASONED_BATCHES = 10
 
 
@@ -36,7 +35,7 @@ def peak_flops(dtype: torch.dtype) -> float:
 
 def new_trainer(settings: Settings) -> tuple[Trainer, Any]:
     config = build(settings)
-    trainer = Trainer(config, data.dataset(config.data))
+    trainer = Trainer(config, data.load(config.data).dataset)
     assert isinstance(trainer.model, DsrLm) and trainer.model.extractor
     return trainer, trainer.model.extractor.encoder.backbone.network
 
@@ -103,11 +102,13 @@ def reasoning_shares(trainer: Trainer) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.training", description=__doc__)
-    add_set_option(parser)
+    parser = Parser("benchmarks.training", __doc__)
+    parser.add_set_option()
     settings = OURS | parse_assignments(parser.parse_args().set)
-    reasoning_shares(compare("ours", settings))
-    compare("plain", settings | PLAIN)
+    for precision in [settings["train.precision"]] if "train.precision" in settings else ["fp32", "bf16"]:
+        trainer = compare("ours", settings | {"train.precision": precision})
+        compare("plain", settings | PLAIN | {"train.precision": precision})
+    reasoning_shares(trainer)
 
 
 if __name__ == "__main__":

@@ -6,9 +6,9 @@ from typing import Annotated, Any, get_args
 
 from pydantic import BaseModel, Field
 
+from dsrlm.command import Parser, run_command, user_path
 from dsrlm.config import Natural, Provenance, Share
 from dsrlm.effects import check_engine
-from dsrlm.command import Parser, run_command, user_path
 from dsrlm.errors import UserError, parse_as
 from dsrlm.files import read_text
 from dsrlm.reasoner.joins import COMPOSITE

@@ -16,8 +16,8 @@ def main() -> None:
     from dsrlm.settings import parse_assignments
     from harness.console import show_conclusion
     from harness.plan import plan_ablation, planner
-    from harness.study.results import check_seeds
     from harness.spec import AblationSpec
+    from harness.study.results import check_seeds
     from harness.study.run import run_study
 
     changes = {"seeds": arguments.seeds} if arguments.seeds else {}

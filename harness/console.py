@@ -10,21 +10,21 @@ from rich.console import Console
 from rich.live import Live
 from rich.table import Column, Table
 
+from dsrlm.redaction import redact
 from dsrlm.settings import DEFAULTS, effective
 from harness.execution.capacity import Capacity, slots
 from harness.plan import Plan
 from harness.study.comparability import ONE_VALIDATION, can_be_pruned
 from harness.study.storage import Record
 from harness.study.types import Job, format_settings, ranked
-from harness.tracking.mirror import tracking_uri
+from harness.tracking.destination import ui_command
 
 SHOWN_JOBS = 12
-MLFLOW_UI = "MLFLOW_DISABLE_TELEMETRY=true MLFLOW_MODEL_CATALOG_URI= mlflow ui"
 console = Console(markup=False, highlight=False, emoji=False)
 
 
 def say(text: str) -> None:
-    console.print(text, soft_wrap=True)
+    console.print(redact(text), soft_wrap=True)
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]], caption: str | None = None) -> Table:
@@ -113,7 +113,6 @@ def show_conclusion(record: Record) -> None:
         str(record.folder.relative_to(Path.cwd()) if record.folder.is_relative_to(Path.cwd()) else record.folder)
     )
     say(f"Report: {record.folder / 'report.html'}\nNext:")
-    uri = tracking_uri()
-    say(f"  open {uri}" if uri.startswith("http") else f"  {MLFLOW_UI} --backend-store-uri {shlex.quote(uri)}")
+    say(f"  {ui_command()}")
     if record.metadata.kind == "sweep":
         say(f"  python -m harness.export {folder} -o best.yaml\n  python -m harness.final best.yaml --seeds 3")

@@ -12,8 +12,8 @@ def main() -> None:
     arguments = parser.parse_args()
 
     from dsrlm.files import write_atomically
-    from harness.study.storage import Record
     from harness.study.results import exported, winner
+    from harness.study.storage import Record
 
     record = Record(arguments.folder)
     best = winner(record)

@@ -15,8 +15,8 @@ def main() -> None:
     from dsrlm.settings import parse_assignments
     from harness.console import show_conclusion
     from harness.plan import plan_final
-    from harness.study.results import check_seeds
     from harness.spec import locate
+    from harness.study.results import check_seeds
     from harness.study.run import run_study
 
     make_plan = functools.partial(

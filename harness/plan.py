@@ -142,7 +142,9 @@ def plan_ablation(
         raise UserError(
             "search: an ablation takes it only for arms with a space, and without hours, so that budgets are equal"
         )
-    return Plan("ablation", spec.name, arms, _seeds(spec.seeds, base), spec.search, share, [BASE, *spec.arms], unselected)
+    return Plan(
+        "ablation", spec.name, arms, _seeds(spec.seeds, base), spec.search, share, [BASE, *spec.arms], unselected
+    )
 
 
 def _check_names(names: Sequence[str]) -> None:

@@ -1,6 +1,5 @@
 """Writes the report of a sweep or an ablation, finished or still running."""
 
-
 from dsrlm.command import Parser, run_command, user_path
 
 

@@ -1,6 +1,5 @@
 """Searches a space of settings, then tests the winner. Run it again to resume or extend the search."""
 
-
 from dsrlm.command import run_command, user_path
 from harness.options import Options, count, study_parser
 

@@ -23,7 +23,7 @@ def trainer_for(settings=None, inherited=SMALL):
     from dsrlm.training.trainer import Trainer
 
     config = build(settings or {}, inherited)
-    return Trainer(config, data.dataset(config.data))
+    return Trainer(config, data.load(config.data).dataset)
 
 
 def trained(settings=None, inherited=SMALL):

@@ -52,7 +52,7 @@ class Dataset:
 
     @functools.cached_property
     def checksum(self) -> str:
-        return checksum([*self.train, *self.val], self.program.text)
+        return checksum([*self.train, *self.val])
 
 
 class TestSet(NamedTuple):

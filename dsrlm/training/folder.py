@@ -100,7 +100,9 @@ def _with_run_file(files: Files, about: Mapping[str, Any]) -> Files:
 def load_model(folder: Path) -> Model:
     """A trained DSR-LM, which needs none of its training data."""
     if not (folder / WEIGHTS).is_file():
-        inside = sorted(path.parent for pattern in ("seed-*", "*/seed-*") for path in folder.glob(f"{pattern}/{WEIGHTS}"))
+        inside = sorted(
+            path.parent for pattern in ("seed-*", "*/seed-*") for path in folder.glob(f"{pattern}/{WEIGHTS}")
+        )
         if inside:
             raise UserError(f"{folder} holds {len(inside)} trainings. Give the folder of one, such as {inside[0]}.")
         raise UserError(f"{folder} holds no {WEIGHTS}. Give a training's folder, or a finished sweep's.")

@@ -200,7 +200,11 @@ class Findings:
         if lost:
             sentences.append(f"Left out of the means: {', '.join(lost)}.")
         tested = {curve.name for curve in self.ours}
-        if self.kind == "ablation" and tested and (untested := [a for a in self.study.arms if a not in (*tested, *idle)]):
+        if (
+            self.kind == "ablation"
+            and tested
+            and (untested := [a for a in self.study.arms if a not in (*tested, *idle)])
+        ):
             sentences.append(f"No result: {', '.join(untested)}.")
         if not self.study.concluded:
             sentences.append("It has not finished, so these figures may change.")
@@ -251,8 +255,12 @@ class Findings:
             paired = statistics.estimate(np.stack([curve.seeds[s].correct - base.seeds[s].correct for s in shared]))
             differences[curve.name] = Estimate(paired.mean) if incomplete & {BASE, curve.name} else paired
         # An arm with no verdict yet still counts in the family of tests.
-        family = [name for name, arm in self.study.arms.items() if name not in (BASE, *unpaired) and not arm.equals_base]
-        corrected = dict(zip(family, statistics.holm([_p_value(differences.get(name)) for name in family]), strict=True))
+        family = [
+            name for name, arm in self.study.arms.items() if name not in (BASE, *unpaired) and not arm.equals_base
+        ]
+        corrected = dict(
+            zip(family, statistics.holm([_p_value(differences.get(name)) for name in family]), strict=True)
+        )
         comparisons = []
         for curve in self.ours:
             difference = differences.get(curve.name)

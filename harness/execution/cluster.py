@@ -74,7 +74,9 @@ def check_nodes(paths: Sequence[str], modules: Sequence[str]) -> None:
             here = NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
             try:
                 missing = ray.get(
-                    ray.remote(_missing).options(num_cpus=0, scheduling_strategy=here).remote(paths, modules, source, running_code())
+                    ray.remote(_missing)
+                    .options(num_cpus=0, scheduling_strategy=here)
+                    .remote(paths, modules, source, running_code())
                 )
             except ray.exceptions.RayTaskError as error:
                 missing = [f"a working dsrlm ({str(error).strip().splitlines()[-1]})"]

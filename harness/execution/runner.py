@@ -53,7 +53,9 @@ class Dispatcher(tune.Callback):
         self._check_finished()
         # A worker that rests holds on to its GPU or node, so that the next place is made elsewhere.
         resting = self.controller.policy.is_resting
-        empty = [place for place in self.places.values() if not place.key and not (place.worker and resting(place.worker))]
+        empty = [
+            place for place in self.places.values() if not place.key and not (place.worker and resting(place.worker))
+        ]
         if self.controller.demand() > len(empty):
             self.places[trial_id] = Place()
             return {"cpus": self.controller.plan.share.cpus, "stall_seconds": stall_seconds()}

@@ -84,7 +84,9 @@ class Probe:
 
 
 def _bytes_moved(process: psutil.Process) -> int:
-    with contextlib.suppress(AttributeError, ValueError, NotImplementedError, psutil.AccessDenied):  # not on all systems
+    with contextlib.suppress(
+        AttributeError, ValueError, NotImplementedError, psutil.AccessDenied
+    ):  # not on all systems
         counters = process.io_counters()
         return int(counters.read_chars + counters.write_chars)
     return 0

@@ -34,7 +34,9 @@ class Agenda:
                     return self._with_settings(Job(arm=arm.name, kind="trial", number=len(trials)), arm, params)
                 self._budgets[arm.name] = len(trials)
         # Seed by seed, so that a half-finished ablation already compares all its arms.
-        ready = [(self.plan.seeds.index(seed), arm.name, seed) for arm in self.plan.arms for seed in self._seeds_left(arm)]
+        ready = [
+            (self.plan.seeds.index(seed), arm.name, seed) for arm in self.plan.arms for seed in self._seeds_left(arm)
+        ]
         if not ready:
             return None
         _, name, seed = min(ready, key=lambda entry: entry[0])

@@ -7,6 +7,7 @@ from dsrlm.errors import UserError
 from dsrlm.files import dump_csv, write_atomically, write_files
 from dsrlm.settings import Settings, build, dump_config, effective, validate
 from dsrlm.tasks import get_task
+from dsrlm.tasks.base import Published
 from harness.execution.training import run_training, test_winner
 from harness.study import artifacts
 from harness.study.comparability import Inputs
@@ -31,7 +32,9 @@ def conclude(record: Record, inputs: Inputs) -> None:
 
 
 def awaits_test(record: Record) -> bool:
-    return record.metadata.kind == "sweep" and bool(ranked(record.select("trial"))) and not artifacts.tested_winner(record)
+    return (
+        record.metadata.kind == "sweep" and bool(ranked(record.select("trial"))) and not artifacts.tested_winner(record)
+    )
 
 
 def check_seeds(record: Record) -> None:
@@ -62,6 +65,11 @@ def exported(record: Record, job: Job) -> str:
     asked = record.metadata.arms[job.arm].signature
     automatic = {"train.precision": "auto"} if asked.get("train.precision") == "auto" else {}
     return dump_config(validate({**_settings(record, job), **automatic, "train.device": "auto"}))
+
+
+def published_beside(settings: Settings) -> list[Published]:
+    source = validate(settings).data
+    return get_task(source.task).published(source, settings.get("model.backbone", "none") != "none")
 
 
 def _settings(record: Record, job: Job) -> Settings:
@@ -96,8 +104,7 @@ def _test_winner(record: Record, inputs: Inputs) -> None:
 def _add_references(record: Record, beside: Settings, inputs: Inputs) -> None:
     """They only count labels, so they run here, on the same rows as the result that they stand beside."""
     source = validate(beside).data
-    reads_text = beside.get("model.backbone", "none") != "none"
-    record.update(published=get_task(source.task).published(source, reads_text))
+    record.update(published=published_beside(beside))
     dataset, test_set, _ = inputs.load(source)
     for name, kind in REFERENCES.items():
         inherited = {key: value for key, value in beside.items() if key.startswith("data.")}

@@ -65,11 +65,11 @@ def run_study(
         if options.dry_run:
             return None
 
-        record.update(data_notes=notes, concluded=None)
+        record.update(data_notes=notes)
         record.start_writing()
         controller.tidy()
-        mirror = Mirror(record)
-        stack.enter_context(mirror)
+        stack.enter_context(Mirror(record, say))
+        record.update(concluded=None)
         with ray_session, live_table(plan, record) as controller.on_change:
             try:
                 if controller.demand():
@@ -102,12 +102,14 @@ def _data_notes(plan: Plan, inputs: Inputs) -> list[str]:
 
 
 def _note_command(record: Record, plan: Plan, inputs: Inputs) -> None:
+    config = plan.arms[0].configs[0]
     record.update(
         without_gpu=plan.without_gpu,
         resources=plan.share._asdict(),
         command=this_command(),
         environment=environment(),
-        validation_rows=len(inputs.load(plan.arms[0].configs[0].data).dataset.val),
+        validation_rows=len(inputs.load(config.data).dataset.val),
+        published=record.metadata.published or results.published_beside(effective(config)),
     )
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import sqlite3
+import threading
 import urllib.parse
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -32,6 +33,7 @@ class Record:
         self.jobs: dict[str, Job] = {}
         self.rebuilt = False
         self._rules: dict[str, str | None] = {}
+        self._lock = threading.RLock()  # the mirror's thread updates the metadata too
         self._database: sqlite3.Connection | None = None
         self._current = False  # whether the file has this format and this content
         try:
@@ -80,7 +82,9 @@ class Record:
                     fresh.commit()
                     (self.folder / f"{FILE}-journal").unlink(missing_ok=True)  # SQLite would play it into the new file
                     write_atomically(self.folder / FILE, fresh.serialize())
-            self._database = sqlite3.connect(self.folder / FILE, timeout=60, isolation_level=None)
+            self._database = sqlite3.connect(
+                self.folder / FILE, timeout=60, isolation_level=None, check_same_thread=False
+            )
             self._database.execute(UPSERT, rows[0])
         write_atomically(self.folder / JOURNAL, "".join(json.dumps(row) + "\n" for row in rows))
 
@@ -91,8 +95,9 @@ class Record:
         self.jobs[job.key] = job
 
     def update(self, **fields: Any) -> None:
-        self.metadata = self.metadata.changed(**fields)
-        self._write(self._metadata_row(), journal=set(fields) != {"seconds"})
+        with self._lock:
+            self.metadata = self.metadata.changed(**fields)
+            self._write(self._metadata_row(), journal=set(fields) != {"seconds"})
 
     def forget(self, job: Job) -> None:
         """Before `start_writing`."""
@@ -116,7 +121,8 @@ class Record:
     @contextlib.contextmanager
     def _writing(self) -> Iterator[None]:
         try:
-            yield
+            with self._lock:
+                yield
         except (sqlite3.DatabaseError, OSError) as error:
             raise UserError(f"{self.folder / FILE}: {error}. Mend that, then run the same command again.") from None
 

@@ -5,10 +5,10 @@ import subprocess
 import sys
 
 import pytest
+from harness.record import Record
 
 from benchmarks import faults
 from benchmarks.cluster import busy_workers, cluster, free_port, kill_tree, wait_for
-from harness.record import Record
 from tests.helpers import GRAPH_SWEEP, run, start
 
 

@@ -4,15 +4,15 @@ import json
 from pathlib import Path
 
 import pytest
+from harness.record import Record, ranked
+from harness.results import check_seeds
+from harness.schedule import KEPT_WEIGHTS, MAX_CRASHES, Schedule
 
 from dsrlm.errors import UserError
 from dsrlm.training.progress import Report
 from harness.execution.capacity import Share
 from harness.execution.training import Outcome
 from harness.plan import plan_ablation, plan_sweep
-from harness.record import Record, ranked
-from harness.results import check_seeds
-from harness.schedule import KEPT_WEIGHTS, MAX_CRASHES, Schedule
 from harness.spec import AblationSpec, SweepSpec
 
 STEPS = 8

@@ -10,12 +10,12 @@ import sys
 
 import psutil
 import pytest
+from harness.record import Record
 
 from benchmarks.cluster import busy_workers, free_port, kill_tree, wait_for
 from benchmarks.faults import trials
 from dsrlm.settings import read_config
 from dsrlm.train import train
-from harness.record import Record
 from harness.tracking.mirror import Mirror
 from tests.browser import check_report
 from tests.helpers import GRAPH_SWEEP, mlflow_runs, read_csv, run, start

@@ -5,7 +5,6 @@ import subprocess
 import sys
 
 import pytest
-
 from harness.record import Record
 
 STEPS = 30
