@@ -3,6 +3,7 @@
 import contextlib
 import os
 import secrets
+import signal
 import socket
 import subprocess
 import sys
@@ -27,6 +28,32 @@ with mock.patch("ray._private.node.Node.start_api_server"):
 """
 
 
+# Runs first in every Python process, and makes the trainer call `before_step`.
+STEP_HOOK = """
+import importlib.machinery, sys
+
+class AfterImport:
+    def find_spec(self, name, path, target=None):
+        if name == "dsrlm.training.trainer":
+            spec = importlib.machinery.PathFinder.find_spec(name, path)
+            spec.loader.exec_module = lambda module, run=spec.loader.exec_module: (run(module), hook(module.Trainer))
+            return spec
+
+def hook(Trainer):
+    train_step = Trainer.train_step
+    Trainer.train_step = lambda trainer, step: (before_step(trainer.config, step), train_step(trainer, step))[1]
+
+sys.meta_path.insert(0, AfterImport())
+"""
+
+
+def step_hook(folder: Path, source: str) -> dict[str, str]:
+    """Environment variables that plant a fault in every training. `source` defines before_step(config, step)."""
+    folder.mkdir(exist_ok=True)
+    (folder / "sitecustomize.py").write_text(STEP_HOOK + source)
+    return {"PYTHONPATH": os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))}
+
+
 def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as server:
         return int(server.getsockname()[1])
@@ -40,19 +67,25 @@ def wait_for(condition: Callable[[], object], seconds: float = 240) -> None:
         time.sleep(0.05)
 
 
-def kill_tree(pid: int) -> None:
+def kill_tree(pid: int, number: int = signal.SIGKILL) -> None:
     with contextlib.suppress(psutil.NoSuchProcess):
         for process in (*psutil.Process(pid).children(recursive=True), psutil.Process(pid)):
             with contextlib.suppress(psutil.NoSuchProcess):
-                process.kill()
+                process.send_signal(number)
 
 
-def busy_workers(pid: int) -> list[psutil.Process]:
-    """The Tune workers below a process."""
+def is_alive(process: psutil.Process) -> bool:
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+def busy_workers(pid: int, title: str = "ray::Worker") -> list[psutil.Process]:
+    """The Tune workers below a process. Ray adds the running method to a worker's title."""
     workers = []
     for process in psutil.Process(pid).children(recursive=True):
         with contextlib.suppress(psutil.Error):
-            workers += [process] * " ".join(process.cmdline()).startswith("ray::Worker")
+            workers += [process] * " ".join(process.cmdline()).startswith(title)
     return workers
 
 

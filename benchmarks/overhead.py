@@ -51,8 +51,12 @@ def run_ours(trials: int) -> None:
     from harness.study.run import run_study
 
     space = {key: {"low": low, "high": high, "log": True} for key, (low, high) in RANGES.items()}
+    base = {"data.path": "generated", "data.rows": 200, "model.backbone": "bilstm"}
     spec = SweepSpec(
-        name="overhead", base={"data.path": "generated", "data.rows": 200}, space=space, search=Search(trials=trials)
+        name="overhead",
+        base=base,
+        space=space,
+        search=Search(trials=trials),
     )
     run_study(lambda capacity: plan_sweep(spec, Path(), {}, capacity), Options(), trivial_training, lambda *_: None)
 

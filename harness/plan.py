@@ -129,7 +129,8 @@ def plan_ablation(
     _check_names(list(spec.arms))
     _check_seed_is_free(spec, base, overrides)
     selected = _select(only, [BASE, *spec.arms]) if only else spec.arms
-    arms, unselected = [base], []
+    arms = [base]
+    unselected: list[Arm] = []
     for name, written in spec.arms.items():
         try:
             (arms if name in selected else unselected).append(_arm(name, written, base, folder))

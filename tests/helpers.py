@@ -2,6 +2,7 @@ import csv
 import os
 import subprocess
 import sys
+import tarfile
 from pathlib import Path
 
 from dsrlm.settings import build
@@ -47,16 +48,28 @@ def run(module, *arguments, cwd=ROOT, code=0, **options):
     return output
 
 
+def unpack_format_1(folder):
+    with tarfile.open(ROOT / "tests/data/format-1.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
+    return folder
+
+
+def flip_a_bit(path):
+    content = bytearray(path.read_bytes())
+    content[len(content) * 3 // 4] ^= 1
+    path.write_bytes(content)
+
+
 def read_csv(path):
     with open(path, encoding="utf-8", newline="") as file:
         return list(csv.DictReader(file))
 
 
-def mlflow_runs(uri):
+def mlflow_runs(uri, experiment=None):
     import mlflow
 
     client = mlflow.MlflowClient(uri if isinstance(uri, str) else f"sqlite:///{uri}/mlflow.db")
-    runs = client.search_runs([experiment.experiment_id for experiment in client.search_experiments()])
+    runs = client.search_runs([e.experiment_id for e in client.search_experiments() if experiment in (None, e.name)])
     by_key = {run.data.tags["key"]: run for run in runs}
     assert len(by_key) == len(runs), "a run was made twice"
     return client, by_key

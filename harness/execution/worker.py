@@ -55,8 +55,8 @@ class Worker(tune.Trainable):
         node, gpus = ray.get_runtime_context().get_node_id(), ",".join(map(str, ray.get_gpu_ids()))
         self.info = WorkerInfo(node, gpus, os.getpid(), psutil.Process().create_time())
         self.data: dict[str, Any] = {}
-        self.introduced = False
-        self.reset_config(config)
+        self.introduced, self.key = False, ""
+        self.results: Iterator[TrialResult] = iter(())
 
     def assign(self, training: Training, key: str, spec: TrialSpec) -> None:
         """The spec's data come as references, which are fetched once."""
@@ -85,7 +85,7 @@ class Worker(tune.Trainable):
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         self.key = ""
-        self.results: Iterator[TrialResult] = iter(())
+        self.results = iter(())
         return True
 
     def _fetch(self, reference: Any) -> Any:

@@ -47,14 +47,14 @@ def _from_wandb(key: str, written: dict[str, Any]) -> str:
         return f"A fixed value belongs under base, as {key}: {_show(written['value'])}"
     if choices := written.get("values") or written.get("choices"):
         return f"Write {key}: {_show(choices)}"
-    ends = [
+    low, high = [
         next((written[name] for name in names if name in written), "...")
         for names in (("low", "min", "lower"), ("high", "max", "upper"))
     ]
     shape = str(written.get("distribution") or written.get("type") or written.get("scale"))
     if "normal" in shape:
         return f"Ranges are uniform or log-uniform. Write {key}: {{low: ..., high: ...}}"
-    form = _range(*ends, log="log" in shape or bool(written.get("log")), step=written.get("q", written.get("step")))
+    form = _range(low, high, log="log" in shape or bool(written.get("log")), step=written.get("q", written.get("step")))
     exponents = ", with the values themselves as its ends, not their logarithms" * (shape == "log_uniform")
     return f"Write {key}: {form}{exponents}"
 

@@ -30,12 +30,12 @@ class Written(Section):
 @dataclass(frozen=True)
 class Dimension:
     choices: tuple[Any, ...] = ()
-    low: float = 0
-    high: float = 0
+    low: int | float = 0  # so that a stored one keeps its type
+    high: int | float = 0
     log: bool = False
     integer: bool = False
     when: tuple[tuple[str, tuple[Any, ...]], ...] = ()
-    step: float | None = None
+    step: int | float | None = None
 
     def applies(self, point: Settings) -> bool:
         return all(key in point and point[key] in values for key, values in self.when)

@@ -101,8 +101,9 @@ def _check_same_rows(configs: Sequence[Config], identities: Sequence[Identity]) 
             if by_source[one][part] != by_source[other][part]
         ]
         if causes:
+            fewest = min(causes, key=len)
             raise UserError(
-                f"space: {' and '.join(min(causes, key=len))} changes {part}, so its trials could not be compared. "
+                f"space: {' and '.join(fewest)} changes {part}, so its trials could not be compared. "
                 "Make each value an arm of an ablation."
             )
 

@@ -12,9 +12,10 @@ from dsrlm.extraction.windows import cut
 from dsrlm.settings import DEFAULTS, build, read_config
 from dsrlm.tasks.base import Example
 from dsrlm.tasks.story import Story
-from dsrlm.train import train
+from dsrlm.training import checkpoint
 from dsrlm.training.evaluation import predict_all
 from dsrlm.training.folder import load_model
+from dsrlm.training.single import train
 from tests.helpers import ROOT, SMALL, read_csv, run, trained, trainer_for
 
 LSTM = {"model.backbone": "bilstm", "model.hidden": 64, "optim.lm_lr": 5e-3, "optim.head_lr": 5e-3}
@@ -105,8 +106,8 @@ def test_a_restored_training_equals_an_undisturbed_one(tiny):
     whole, resumed = trained(settings), trainer_for(settings)
     while not resumed.finished:
         resumed.advance()
-        checkpoint, resumed = resumed.checkpoint(), trainer_for(settings)
-        resumed.restore(checkpoint)
+        saved, resumed = checkpoint.dump(resumed.checkpoint()), trainer_for(settings)
+        resumed.restore(checkpoint.load(saved))
     assert [report.metrics for report in resumed.reports] == [report.metrics for report in whole.reports]
     assert torch.equal(weights_of(resumed), weights_of(whole))
     assert all(torch.equal(resumed.best_weights[name], tensor) for name, tensor in whole.best_weights.items())

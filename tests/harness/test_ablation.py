@@ -2,8 +2,8 @@ import json
 import statistics
 
 import pytest
-from harness.record import Record
 
+from harness.study.storage import Record
 from tests.browser import check_report
 from tests.helpers import GRAPH_BASE, mlflow_runs, read_csv, run
 

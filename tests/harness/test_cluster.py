@@ -5,19 +5,18 @@ import subprocess
 import sys
 
 import pytest
-from harness.record import Record
 
 from benchmarks import faults
 from benchmarks.cluster import busy_workers, cluster, free_port, kill_tree, wait_for
+from harness.study.storage import Record
 from tests.helpers import GRAPH_SWEEP, run, start
 
 
 def test_no_fault_loses_repeats_or_mislabels_a_trial(tmp_path):
     with cluster() as nodes:
-        snapshots = faults.disturb(
-            nodes, tmp_path, ["worker", "driver SIGKILL", "node", "driver SIGTERM"], random.Random(0)
-        )
-    assert not any(faults.audit(tmp_path, snapshots).values())
+        ordeal = faults.Ordeal(nodes, tmp_path, random.Random(0))
+        ordeal.run(["killed worker", "damaged checkpoint", "killed node", "driver SIGTERM"])
+    assert not any(faults.audit(ordeal).values())
 
 
 def test_nodes_need_not_share_the_drivers_folder(tmp_path):
@@ -51,26 +50,28 @@ PINNING = """
 import os, sys, time
 from pathlib import Path
 from dsrlm.training.progress import Report
-from harness.execution.training import Outcome
+from harness.options import Options
 from harness.plan import plan_sweep
 from harness.spec import SweepSpec
-from harness.study import carry_out
+from harness.study.run import run_study
+from harness.study.types import TrialResult
 
 for name, gpus, cpus, at_once in (("whole", 1, 1, 2), ("half", 0.5, 1, 4), ("none", 0, 2, 2)):
-    def training(assignment, meeting=Path(name + "-meeting").resolve(), at_once=at_once):
+    def training(spec, meeting=Path(name + "-meeting").resolve(), at_once=at_once):
         (meeting / str(os.getpid())).mkdir(parents=True)
         while len(list(meeting.iterdir())) < at_once:
             time.sleep(0.05)
         about = {key: os.environ[key] for key in ("CUDA_VISIBLE_DEVICES", "OMP_NUM_THREADS")}
-        yield Outcome("complete", Report(1, 1, 0, {"val/accuracy": 0}), assignment.settings, about)
+        yield TrialResult("complete", Report(1, 1, 0, {"val/accuracy": 0}), spec.settings, about)
 
     spec = SweepSpec.model_validate({
-        "name": name, "base": {"data.path": "generated", "data.rows": 200, "data.eval_rows": 4},
+        "name": name,
+        "base": {"data.path": "generated", "data.rows": 200, "data.eval_rows": 4, "model.backbone": "bilstm"},
         "space": {"loss.w2": {"low": 0, "high": 1}}, "search": {"trials": at_once},
         "resources": {"gpus": gpus, "cpus": cpus},
     })
     make_plan = lambda capacity: plan_sweep(spec, Path(), {}, capacity)
-    carry_out(make_plan, None, sys.argv[1], False, training, lambda *_: None)
+    run_study(make_plan, Options(address=sys.argv[1]), training, lambda *_: None)
 """
 
 

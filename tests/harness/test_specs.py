@@ -43,7 +43,19 @@ def spec(tmp_path):
         (f"{SPACE}\n{SPACE}", "duplicate key"),
         ("space: {}", "space is empty"),
         ("space: 2026-02-30", "not valid YAML"),
-        ("space: {data.validation: [held_out, random]}", "could not be compared"),
+        ("space: {loss.w2: {low: 0.1, high: 1, step: 0.1, log: true}}", "a log range takes no step"),
+        ("space: {train.batch_size: {low: 1, high: 9, step: 1.5}}", "step must be a whole number"),
+        ("space: {loss.w2: {low: 0, high: 1, step: 2}}", "at most high minus low"),
+        ("space: {loss.w2: {low: 0, high: 1, step: 0.5}}\nstart_from: [{loss.w2: 0.2}]", "outside its space"),
+        ("space: {loss.w2: [0, 1], loss: {w2: [1, 2]}}", "stands twice"),
+        ("space: {loss: {parameters: {w2: [1, 2]}}}", "leave out parameters"),
+        ("space: {train.batch_size: 'range(8, 32, 8)'}", "low: 8, high: 32, step: 8"),
+        ("space: {lr: [0.1, 1]}", "optim.lm_lr, optim.head_lr or optim.rule_lr"),
+        (f"{SPACE}\nbase: {{data.path: '${{root}}/data'}}", "Nothing is interpolated"),
+        (f"{SPACE}\nbase: {{epochs: 2}}", "Did you mean train.epochs"),
+        ("arms: {a: {loss.w2: 0, space: {loss.w2: [1, 2]}}}", "loss.w2 would do nothing"),
+        ("space: {train.seed: [1, 2]}\narms: {a: {loss.w2: 0}}", "train.seed has no effect"),
+        ("base: {train.seed: 7}\nseeds: [1, 2]\narms: {a: {loss.w2: 0}}", "train.seed has no effect"),
         ("space: {rules.samples: [150, 1000]}", "only 728 rules"),
         ("space: {loss.distractor: [0, 1]}\nbase: {model.reach: 0}", "no effect where model.reach is 0"),
         ("space: {loss.w3: [1]}", "loss.w3 is not a setting. Did you mean"),
@@ -89,13 +101,13 @@ def test_exponents_are_numbers_and_paths_follow_the_spec(spec, tmp_path):
     (tmp_path / "mes données").mkdir()
     [arm] = plan_of(spec("base: {data.path: mes données}\nspace: {optim.lm_lr: [1e-5, 1E-4]}")).arms
     assert arm.space["optim.lm_lr"].choices == (1e-5, 1e-4)
-    assert arm.first_config.data.path == str(tmp_path / "mes données")
+    assert arm.configs[0].data.path == str(tmp_path / "mes données")
 
 
 def test_without_gpu_applies_only_without_one():
     for capacity, backbone, share in ((CPU, "MiniLM", Share(1, 0)), (GPU, "roberta-base", Share(4, 1))):
         plan = plan_of(ROOT / "search_spaces/clutrr.yaml", capacity)
-        assert backbone in plan.arms[0].first_config.model.backbone
+        assert backbone in plan.arms[0].configs[0].model.backbone
         assert (plan.share, plan.without_gpu, len(plan.arms[0].space)) == (share, capacity is CPU, 6)
     assert [slots(Share(1, gpus), GPU) for gpus in (0, 0.3, 0.5, 1)] == [8, 6, 4, 2]
 
@@ -110,7 +122,7 @@ def test_an_arm_may_switch_off_a_part_whose_details_the_base_sets(spec):
         spec("base: {loss.w2: 0.5}\narms: {graph: {model.backbone: none}, other: {loss.w2: 0}}"), only=["graph"]
     )
     assert [arm.name for arm in plan.arms] == ["base", "graph"]
-    assert "w2" not in dump_config(plan.arms[1].config())
+    assert "w2" not in dump_config(plan.arms[1].configs[0])
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / "search_spaces").glob("*.yaml")), ids=lambda path: path.stem)

@@ -3,20 +3,16 @@
 import json
 import os
 import resource
-import shutil
 import signal
-import subprocess
-import sys
 
 import psutil
 import pytest
-from harness.record import Record
 
-from benchmarks.cluster import busy_workers, free_port, kill_tree, wait_for
+from benchmarks.cluster import busy_workers, is_alive, wait_for
 from benchmarks.faults import trials
 from dsrlm.settings import read_config
-from dsrlm.train import train
-from harness.tracking.mirror import Mirror
+from dsrlm.training.single import train
+from harness.study.storage import Record
 from tests.browser import check_report
 from tests.helpers import GRAPH_SWEEP, mlflow_runs, read_csv, run, start
 
@@ -66,8 +62,8 @@ def test_mlflow_has_every_trial_as_it_ended(finished):
         for name in ("loss/answer", "val/accuracy_k7"):
             history = client.get_metric_history(logged.info.run_id, name)
             assert sorted((m.step, m.value) for m in history) == [(r.step, r.metrics[name]) for r in job.reports]
-        assert ("test/accuracy" in logged.data.metrics) == (job.key == record.facts["winner"])
-    table = client.load_table(runs["root"].info.experiment_id, "rules.json", [runs[record.facts["winner"]].info.run_id])
+        assert ("test/accuracy" in logged.data.metrics) == (job.key == record.metadata.winner)
+    table = client.load_table(runs["root"].info.experiment_id, "rules.json", [runs[record.metadata.winner].info.run_id])
     assert table["rule"][0].startswith("one's ")
     assert all("test/accuracy_k4" in runs[f"reference-0/{name}"].data.metrics for name in ("majority", "names-only"))
     assert "report.html" in [file.path for file in client.list_artifacts(runs["root"].info.run_id)]
@@ -89,37 +85,11 @@ def test_the_report_draws_offline(finished):
 
 
 @pytest.mark.parametrize(
-    ("change", "shown"), [("train.epochs=3", "train.epochs: 2.0 -> 3.0"), ("data.rows=300", "data checksum: ")]
+    ("change", "shown"),
+    [("train.epochs=3", "train.epochs: 2.0 -> 3.0"), ("data.rows=300", "the training rows changed")],
 )
 def test_a_changed_sweep_is_refused_with_the_difference(finished, change, shown):
     assert shown in run(*SWEEP, "--set", change, cwd=finished[0], code=2)
-
-
-def test_a_tracking_server_that_was_down_is_filled_in(finished, tmp_path, monkeypatch):
-    uri = f"http://127.0.0.1:{free_port()}"
-    monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
-    mirror = Mirror(Record(shutil.copytree(finished[1], tmp_path / "out")))
-    mirror.sync(live=True)
-    assert mirror.error
-    command = [sys.executable, "-m", "mlflow", "server", "--workers=1", f"--port={uri.rpartition(':')[2]}"]
-    environment = os.environ | {
-        "MLFLOW_TRACKING_URI": "sqlite:///store.db",
-        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
-    }
-    server = subprocess.Popen([*command, "--backend-store-uri=sqlite:///store.db"], cwd=tmp_path, env=environment)
-    try:
-        wait_for(lambda: mirror.sync(live=False) or not mirror.error)
-        Mirror(mirror.record).sync(live=False)
-        client, runs = mlflow_runs(uri)
-        assert {key: r.info.status for key, r in runs.items()} == {
-            key: r.info.status for key, r in runs_in(finished[0])[1].items()
-        }
-        client.delete_experiment(runs["root"].info.experiment_id)
-        Mirror(mirror.record).sync(live=False)
-        assert set(mlflow_runs(uri)[1]) == set(runs)
-    finally:
-        kill_tree(server.pid)
-        server.wait()
 
 
 def test_ctrl_c_a_second_driver_and_a_full_disk_lose_nothing(tmp_path):
@@ -129,6 +99,7 @@ def test_ctrl_c_a_second_driver_and_a_full_disk_lose_nothing(tmp_path):
     wait_for(lambda: any(job.state == "complete" for job in trials(out)))
     assert "another command is running" in run(*SWEEP, cwd=tmp_path, code=2)
     assert "It has not finished" in (run("harness.report", out) and (out / "report.html").read_text())
+    assert "unfinished" in run("harness.export", out, cwd=tmp_path)
     wait_for(lambda: busy_workers(driver.pid))
     started = psutil.Process(driver.pid).children(recursive=True)
     os.killpg(driver.pid, signal.SIGINT)
@@ -136,7 +107,7 @@ def test_ctrl_c_a_second_driver_and_a_full_disk_lose_nothing(tmp_path):
     assert (
         driver.returncode == 130 and "python -m harness.sweep 'mon étude.yaml'" in output and "Traceback" not in output
     )
-    wait_for(lambda: not [p for p in started if p.is_running() and p.status() != psutil.STATUS_ZOMBIE], seconds=5)
+    wait_for(lambda: not any(map(is_alive, started)), seconds=5)
     assert "RUNNING" not in {logged.info.status for logged in mlflow_runs(tmp_path)[1].values()}
 
     before = trials(out)
@@ -151,15 +122,3 @@ def test_ctrl_c_a_second_driver_and_a_full_disk_lose_nothing(tmp_path):
     assert all(new.reports[: len(old.reports)] == old.reports for old, new in zip(before, after, strict=False))
     assert {logged.info.status for logged in mlflow_runs(tmp_path)[1].values()} == {"FINISHED"}
     assert not list(out.rglob("checkpoint*"))
-
-
-def test_a_sweep_whose_first_trials_all_fail_stops_and_shows_why(tmp_path):
-    (tmp_path / "rules.csv").write_text("r1,r2,r3,weight\nson,son,cousin,1\n")
-    (tmp_path / SWEEP[1]).write_text(GRAPH_SWEEP)
-    output = run(*SWEEP, "--set", "rules.init=file", "--set", "rules.file=rules.csv", cwd=tmp_path, code=2)
-    assert "all failed" in output and "cousin" in output
-    assert len(trials(tmp_path / SWEEP[3])) < 6
-    client, runs = mlflow_runs(tmp_path)
-    failed = next(logged for logged in runs.values() if logged.info.status == "FAILED")
-    with open(client.download_artifacts(failed.info.run_id, "error.txt", str(tmp_path))) as file:
-        assert "Traceback" in file.read()

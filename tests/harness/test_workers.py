@@ -5,43 +5,47 @@ import subprocess
 import sys
 
 import pytest
-from harness.record import Record
+
+from harness.study.storage import Record
 
 STEPS = 30
 SWEEP = f"""
 import json
 from pathlib import Path
 from dsrlm.training.progress import Report
-from harness.execution.training import Outcome
+from harness.options import Options
 from harness.plan import plan_sweep
-from harness.schedule import Schedule
 from harness.spec import SweepSpec
-from harness.study import carry_out
+from harness.study.controller import Controller
+from harness.study.run import run_study
+from harness.study.types import TrialResult
 
 class Unreadable:
     # Ray's error for this is, like its kill for memory, neither the task's nor the actor's.
     def __reduce__(self):
         return int, ("not a number",)
 
-def training(assignment, lost=Path("lost").resolve()):
-    for step in range(int(assignment.checkpoint or 0) + 1, {STEPS} + 1):
+def training(spec, lost=Path("lost").resolve()):
+    for step in range(int(spec.checkpoint or 0) + 1, {STEPS} + 1):
         if step == 3 and not lost.exists():
             lost.touch()
             yield Unreadable()
         report = Report(step, step / {STEPS}, 0, {{"val/accuracy": 0}})
-        yield Outcome("running" if step < {STEPS} else "complete", report, assignment.settings, checkpoint=b"%d" % step)
+        status = "running" if step < {STEPS} else "complete"
+        yield TrialResult(status, report, spec.settings, checkpoint=b"%d" % step)
 
-def counting(*arguments, accept=Schedule.accept):
+def counting(*arguments, accept=Controller.accept):
     from ray._private.worker import global_worker
     held.append(len(global_worker.core_worker.get_all_reference_counts()))
     return accept(*arguments)
 
-held, Schedule.accept = [], counting
+held, Controller.accept = [], counting
 spec = SweepSpec.model_validate({{
-    "name": "one", "base": {{"data.path": "generated", "data.rows": 200, "data.eval_rows": 4}},
+    "name": "one",
+    "base": {{"data.path": "generated", "data.rows": 200, "data.eval_rows": 4, "model.backbone": "bilstm"}},
     "space": {{"loss.w2": {{"low": 0, "high": 1}}}}, "search": {{"trials": 1}},
 }})
-carry_out(lambda capacity: plan_sweep(spec, Path(), {{}}, capacity), None, None, False, training, lambda *_: None)
+run_study(lambda capacity: plan_sweep(spec, Path(), {{}}, capacity), Options(), training, lambda *_: None)
 Path("held.json").write_text(json.dumps(held))
 """
 
@@ -67,5 +71,5 @@ def test_ray_lets_go_of_a_checkpoint_once_it_is_saved(finished):
 
 def test_logging_a_result_does_not_spell_out_its_weights():
     # In a process of its own, as this one must not import Ray before `connect` has prepared it.
-    code = "from harness.execution.worker import *; print(Parcel(Outcome('running', checkpoint=bytes(10_000))))"
+    code = "from harness.execution.worker import *; print(Parcel(None, '', TrialResult('', checkpoint=bytes(999))))"
     assert 0 < len(subprocess.check_output([sys.executable, "-c", code])) < 100

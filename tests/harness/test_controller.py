@@ -1,0 +1,248 @@
+"""Search, pruning and the failure policy on made-up curves, with a real record and no Ray."""
+
+import itertools
+import json
+from pathlib import Path
+
+import pytest
+
+from dsrlm.errors import UserError
+from dsrlm.training.progress import Report
+from harness.execution.capacity import Share
+from harness.plan import plan_ablation, plan_sweep
+from harness.spec import AblationSpec, SweepSpec
+from harness.study import comparability, failures
+from harness.study.artifacts import KEPT_WEIGHTS
+from harness.study.controller import Controller
+from harness.study.results import check_seeds
+from harness.study.storage import FILE, Record
+from harness.study.types import Metadata, TrialResult, WorkerInfo, ranked
+
+STEPS = 8
+BASE = {"data": {"path": "generated", "rows": 40, "eval_rows": 4}, "model": {"backbone": "bilstm"}}
+RANGE = {"loss.w2": {"low": 0, "high": 1}}
+PIDS = itertools.count(1)
+
+
+def new_worker(gpu="0"):
+    return WorkerInfo("node", gpu, next(PIDS), 0.0)
+
+
+def controller_for(folder, schema=SweepSpec, **spec):
+    spec = schema.model_validate({"name": "made up", "base": BASE, "space": RANGE, **spec})
+    plan = (plan_sweep if schema is SweepSpec else plan_ablation)(spec, Path(), {}, [Share(1, 0)])
+    record, inputs = Record(folder, Metadata(id="1", kind=plan.kind, name="made up", started=0)), comparability.Inputs()
+    comparability.adopt(record, plan, inputs, {})
+    comparability.adopt_code(record, accept_changed_code=False)
+    controller = Controller(plan, record, inputs, say=lambda line: None)
+    record.start_writing()
+    return controller
+
+
+def result_of(job):
+    step = len(job.reports) + 1
+    report = Report(step, step / STEPS, 0.0, {"val/accuracy": (1 - abs(job.settings["loss.w2"] - 0.3)) * step / STEPS})
+    if step < STEPS:
+        return TrialResult("running", report, job.settings, checkpoint=b"state")
+    files = dict.fromkeys(("weights.safetensors", "predictions.csv"), b"")
+    files |= {"metrics.json": json.dumps(report.metrics).encode(), "config.yaml": b"train: {threads: 1}"}
+    run = {"files": {"weights.safetensors": 0, "predictions.csv": 0}}
+    return TrialResult("complete", report, job.settings, files=files | {"run.json": json.dumps(run).encode()})
+
+
+def finish(controller, job):
+    while controller.accept(job.key, result_of(controller.record.jobs[job.key])):
+        pass
+
+
+def work(controller, reports=10_000, raises=lambda job: False):
+    """One worker at a time, which is replaced when it raises."""
+    worker = new_worker()
+    while job := controller.take(worker):
+        if raises(job):
+            controller.set_back(job.key, "no model", raised=True)
+            worker = new_worker()
+            continue
+        while True:
+            if (reports := reports - 1) < 0:
+                return controller.record
+            if not controller.accept(job.key, result_of(controller.record.jobs[job.key])):
+                break
+    return controller.record
+
+
+def history(record):
+    return [(job.params, job.state, job.reports) for job in record.jobs.values()]
+
+
+def states(record):
+    return [job.state for job in record.select("trial")]
+
+
+def test_a_search_starts_where_told_prunes_and_closes_in(tmp_path):
+    trials = work(controller_for(tmp_path, search={"trials": 30}, start_from=[{"loss.w2": 1}])).select("trial")
+    assert trials[0].params == {"loss.w2": 1}
+    assert sum(job.state == "pruned" for job in trials) > 10
+    assert ranked(trials)[0].params["loss.w2"] == pytest.approx(0.3, abs=0.03)
+    kept = sorted(int(path.parent.name) for path in tmp_path.rglob("*.safetensors"))
+    assert kept == sorted(job.number for job in ranked(trials)[:KEPT_WEIGHTS])
+
+
+def test_a_search_that_is_stopped_again_and_again_equals_an_undisturbed_one(tmp_path):
+    whole = work(controller_for(tmp_path / "whole", search={"trials": 14}))
+    for trials in (5, 14):
+        while (controller := controller_for(tmp_path / "broken", search={"trials": trials})).demand():
+            work(controller, reports=3)
+    assert history(controller.record) == history(whole)
+
+
+def test_a_small_space_stops_when_it_is_used_up(tmp_path):
+    space = {
+        "reasoner.provenance": ["sum", "topk"],
+        "reasoner.k": {"low": 1, "high": 9, "when": {"reasoner.provenance": "topk"}},
+    }
+    trials = work(controller_for(tmp_path, space=space)).select("trial")
+    assert sorted(job.params.get("reasoner.k", 0) for job in trials) == list(range(10))
+    assert controller_for(tmp_path, space=space).demand() == 0
+
+
+def test_a_trial_that_diverges_cannot_win(tmp_path):
+    controller = controller_for(tmp_path, search={"trials": 3})
+    job = controller.take(new_worker())
+    report = Report(1, 0.1, 0, {"val/accuracy": 1.0})
+    controller.accept(job.key, TrialResult("running", report, job.settings, checkpoint=b"x"))
+    controller.accept(job.key, TrialResult("diverged", note="why"))
+    trials = work(controller).select("trial")
+    assert (trials[0].state, trials[0].score) == ("diverged", None)
+    assert {job.number for job in ranked(trials)} == {1, 2}
+
+
+def test_a_trial_that_fails_on_a_sound_worker_stays_failed(tmp_path):
+    spec = {"search": {"trials": 4, "pruner": "none"}}
+    record = work(controller_for(tmp_path, **spec), raises=lambda job: job.number == 0)
+    assert states(record) == ["failed", *["complete"] * 3] and record.select("trial")[0].errors == 2
+    assert controller_for(tmp_path, **spec).demand() == 0
+
+
+def test_a_trial_that_failed_only_on_untried_workers_gets_another_chance(tmp_path):
+    spec = {"search": {"trials": 2, "pruner": "none"}}
+    record = work(controller_for(tmp_path, **spec), raises=lambda job: job.number == 1)
+    assert states(record) == ["complete", "failed"] and not record.select("trial")[1].settled
+    assert states(work(controller_for(tmp_path, **spec))) == ["complete"] * 2
+
+
+def test_a_gpu_on_which_every_worker_raises_rests_and_fails_no_trial(tmp_path, monkeypatch):
+    clock = itertools.count()
+    monkeypatch.setattr(failures.time, "monotonic", lambda: next(clock))
+    controller = controller_for(tmp_path, search={"trials": 40, "pruner": "none"})
+    controller.policy.places, sound, raised = 2, new_worker("1"), 0
+    while controller.demand():
+        running = controller.take(sound)
+        while job := controller.take(new_worker("0")):
+            controller.set_back(job.key, "CUDA error", raised=True)
+            raised += 1
+        if running:
+            finish(controller, running)
+    assert states(controller.record) == ["complete"] * 40 and 2 <= raised < 15
+
+
+def test_a_job_that_failed_twice_waits_for_the_sound_worker(tmp_path):
+    controller = controller_for(tmp_path, search={"trials": 2})
+    sound = new_worker()
+    slow = controller.take(sound)
+    for _ in range(2):
+        controller.set_back(controller.take(new_worker()).key, "CUDA error", raised=True)
+    assert controller.take(new_worker()) is None
+    finish(controller, slow)
+    finish(controller, controller.take(sound, suspects_only=True))
+    assert states(controller.record) == ["complete"] * 2
+
+
+def test_each_run_of_a_halted_sweep_gets_further(tmp_path):
+    spec, raises = {"search": {"trials": 8, "pruner": "none"}}, lambda job: job.number < 6
+    controller = controller_for(tmp_path, **spec)
+    assert len(work(controller, raises=raises).jobs) == failures.FIRST_STREAK
+    with pytest.raises(UserError, match="no model"):
+        controller.close()
+    assert states(work(controller_for(tmp_path, **spec), raises=raises)) == ["failed"] * 6 + ["complete"] * 2
+
+
+def test_a_study_with_no_result_may_be_changed(tmp_path):
+    work(controller_for(tmp_path), raises=lambda job: True)
+    record = work(controller_for(tmp_path, space={"loss.w2": [0.1, 0.2]}))
+    assert states(record) == states(Record(tmp_path)) == ["complete"] * 2
+    with pytest.raises(UserError, match=r"space.loss.w1: not searched -> "):
+        controller_for(tmp_path, space={"loss.w2": [0.1, 0.2], "loss.w1": [1, 2]})
+
+
+def test_an_arm_whose_search_failed_is_named_and_records_only_what_it_inherited(tmp_path):
+    arms = {"broken": {"loss.anchor": 0, "space": RANGE}, "fixed": {"loss.w2": 0.9}}
+    controller = controller_for(tmp_path, AblationSpec, arms=arms, seeds=1, search={"trials": 1})
+    assert [job.params for job in work(controller, raises=lambda job: job.arm == "broken").select("seed", "fixed")] == [
+        {}
+    ]
+    with pytest.raises(UserError, match="arm broken is complete"):
+        check_seeds(controller.record)
+
+
+def test_a_search_is_not_reopened_once_seeds_have_used_its_result(tmp_path):
+    spec = {"arms": {"a": {"loss.anchor": 0}}, "seeds": 1, "search": {"trials": 2}}
+    record = work(controller_for(tmp_path, AblationSpec, **spec), raises=lambda job: job.key == "trial-1/base")
+    assert states(record) == ["complete", "failed"] and len(ranked(record.select("seed"))) == 2
+    assert controller_for(tmp_path, AblationSpec, **spec).demand() == 0
+
+
+def test_a_trial_that_keeps_killing_its_worker_fails(tmp_path):
+    controller = controller_for(tmp_path, search={"trials": 1})
+    for _ in range(failures.MAX_DEATHS):
+        controller.set_back(controller.take(new_worker()).key, "killed")
+    assert states(controller.record) == ["failed"] and controller.demand() == 0
+
+
+def test_hours_count_across_runs(tmp_path):
+    work(controller_for(tmp_path, search={"hours": 1}), reports=STEPS + 2).update(seconds=3601)
+    controller = controller_for(tmp_path, search={"hours": 1})
+    assert controller.demand() == 0
+    controller.close()
+    assert states(controller.record) == ["complete", "pruned"]
+    controller = controller_for(tmp_path, search={"hours": 2})
+    spec = controller.spec_of(controller.take(new_worker()))
+    assert (len(spec.reports), spec.checkpoint, spec.test_set) == (2, b"state", None)
+
+
+def test_a_trial_that_starts_again_is_not_pruned_where_it_had_passed(tmp_path):
+    spec = {"search": {"trials": 4}, "start_from": [{"loss.w2": value} for value in (1, 0.3, 0.31, 0.32)]}
+    controller, worker = controller_for(tmp_path, **spec), new_worker()
+    weak = controller.take(worker)
+    for _ in range(5):
+        controller.accept(weak.key, result_of(controller.record.jobs[weak.key]))
+    work(controller)
+    controller.accept(weak.key, TrialResult("damaged checkpoint"))
+    assert states(work(controller))[0] == "complete"
+
+
+def test_arms_get_equal_searches_and_then_the_same_seeds(tmp_path):
+    arms = {"own": {"loss.anchor": 0, "space": {"loss.w2": {"low": 0.5, "high": 1}}}, "../plain": {"loss.sparsity": 0}}
+    record = work(controller_for(tmp_path, AblationSpec, arms=arms, seeds=2, search={"trials": 4}))
+    assert [len(record.select("trial", arm)) for arm in ("base", *arms)] == [4, 4, 0]
+    for arm, searched in (("base", "base"), ("own", "own"), ("../plain", "base")):
+        best = ranked(record.select("trial", searched))[0].params["loss.w2"]
+        assert [(job.settings["train.seed"], job.settings["loss.w2"]) for job in record.select("seed", arm)] == [
+            (0, best),
+            (1, best),
+        ]
+    assert all(record.folder_of(job).resolve().parent.parent == tmp_path for job in record.jobs.values())
+
+
+@pytest.mark.parametrize("damage", [Path.unlink, lambda path: path.write_bytes(path.read_bytes()[:5000])])
+def test_a_lost_record_is_rebuilt_with_every_finished_trial(tmp_path, damage):
+    before = history(work(controller_for(tmp_path, search={"trials": 9})))
+    damage(tmp_path / FILE)
+    assert history(controller_for(tmp_path, search={"trials": 9}).record) == before
+    assert not Record(tmp_path).rebuilt
+
+
+def test_a_record_of_a_later_format_is_refused(tmp_path):
+    controller_for(tmp_path).record._database.execute("PRAGMA user_version = 3")
+    with pytest.raises(UserError, match="format version 3"):
+        Record(tmp_path)
