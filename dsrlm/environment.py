@@ -5,6 +5,7 @@ import hashlib
 import importlib.metadata
 import os
 import platform
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -25,7 +26,7 @@ def _code_version() -> str:
     root = Path(__file__).parent.parent
     sources = sorted(file for package in ("dsrlm", "harness") for file in (root / package).rglob("*.py"))
     digest = hashlib.sha256(b"".join(file.read_bytes() for file in sources)).hexdigest()[:12]
-    if not (root / ".git").exists():
+    if not (root / ".git").exists() or not shutil.which("git"):
         return f"source {digest}"
     commit = subprocess.run(["git", "describe", "--always", "--dirty"], cwd=root, capture_output=True, text=True)
     return f"source {digest}, commit {commit.stdout.strip()}"
