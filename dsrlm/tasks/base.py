@@ -89,6 +89,10 @@ class Task(ABC):
             raise UserError(f"data.task {data.task} needs data.program, a file of relations and rules")
         return _parse_once(read_text(path), str(path))
 
+    def training_length(self, data: Data) -> Mapping[str, Any]:
+        """Settings that suit the size of this data, for a config that gives no `train.epochs`."""
+        return {}
+
     def augment(self, batch: Sequence[Example], settings: Augment, rng: random.Random) -> Sequence[Example]:
         return batch
 

@@ -74,16 +74,19 @@ def _table_example(row: dict[str, str], row_id: str) -> Example:
     # Noisy stories can have more edges than types.
     facts = [(people[a][0], people[b][0], relation) for (a, b), relation in zip(edges, types, strict=False)]
     label = _relation(row.get("target_text", row["target"]), "the target")
-    return _example(row_id, k, row["story"], (query[0], query[1]), label, facts, dict(people))
+    return _example(row_id, k, Story.from_brackets(row["story"]), (query[0], query[1]), label, facts, dict(people))
 
 
 def _graph_example(row: GraphRow, row_id: str) -> Example:
     if unnamed := [number for number in (*row.query, *row.gender_map) if number not in row.name_map]:
         raise UserError(f"name_map has no name for person {unnamed[0]}")
+    story = Story.from_brackets(row.text_story)
+    # With noise, the graph can have people whom the text leaves out.
+    story = story._replace(entities=tuple(dict.fromkeys((*story.entities, *row.name_map.values()))))
     return _example(
         row_id,
         len(row.descriptor.split(",")),
-        row.text_story,
+        story,
         (row.name_map[row.query[0]], row.name_map[row.query[1]]),
         _relation(row.target_gender, "target_gender"),
         [(a, b, _relation(word, "named_edges")) for a, b, word in row.named_edges],
@@ -94,13 +97,12 @@ def _graph_example(row: GraphRow, row_id: str) -> Example:
 def _example(
     row_id: str,
     k: int,
-    marked: str,
+    story: Story,
     query: tuple[str, str],
     label: str,
     facts: Iterable[tuple[str, str, str]],
     gender_by_name: Mapping[str, str],
 ) -> Example:
-    story = Story.from_brackets(marked)
     genders = tuple(gender_by_name.get(name, "").strip().lower() for name in story.entities)
     for name, gender in zip(story.entities, genders, strict=True):
         if gender not in GENDERS:

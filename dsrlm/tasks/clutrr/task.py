@@ -1,10 +1,13 @@
 """CLUTRR behind the task interface."""
 
+import functools
+import math
 import random
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
-from dsrlm.config import Augment, Data
+from dsrlm.config import Augment, Data, Train
 from dsrlm.errors import UserError
 from dsrlm.files import read_text
 from dsrlm.reasoner.parser import parse_program
@@ -15,12 +18,14 @@ from dsrlm.tasks.clutrr.augment import rename, swap_genders
 from dsrlm.tasks.clutrr.generator import generate
 from dsrlm.tasks.clutrr.kinship import RELATIONS, SIBLINGS_IN_LAW
 from dsrlm.tasks.clutrr.names import TRAINING_NAMES, VALIDATION_NAMES
+from dsrlm.tasks.clutrr.source import CHECKSUMS
 from dsrlm.tasks.clutrr.splits import Split, read_split
 from dsrlm.tasks.overlap import fingerprints
 from dsrlm.tasks.published import read_published
 
 FOLDER = Path(__file__).parent
 IN_LAWS_FILE = FOLDER / "siblings_in_law.dsr"
+STORIES_TO_TRAIN_ON, MOST_EPOCHS = 16_000, 50
 PAPER_TEST_ROWS = [38, 105, 190, 174, 107, 144, 150, 119, 119]  # by k; they tell that split under any file name
 
 
@@ -77,6 +82,20 @@ class Clutrr(Task):
                 unused["data.validation is random"] = "data.eval_rows"
         return unused
 
+    def training_length(self, data: Data) -> Mapping[str, Any]:
+        """Rule weights take about a thousand steps to settle, which two epochs of a small set do not give."""
+        if data.path == "generated" or data.path in CHECKSUMS:
+            return {}
+        try:
+            epochs = min(MOST_EPOCHS, math.ceil(STORIES_TO_TRAIN_ON / _training_rows(data.path)))
+        except (UserError, OSError):
+            return {}  # loading the data reports it, and some commands need none
+        usual = Train()
+        if epochs <= usual.epochs:
+            return {}
+        validations = math.ceil(usual.validations * usual.epochs / epochs)
+        return {"train.epochs": float(epochs), "train.validations": validations}
+
     def augment(self, batch: Sequence[Example], settings: Augment, rng: random.Random) -> Sequence[Example]:
         if not settings.rename:
             return batch
@@ -95,6 +114,11 @@ class Clutrr(Task):
         if missing := [relation for relation in labels if relation not in program.relations]:
             raise UserError(f"{data.program} lacks CLUTRR's relations {', '.join(missing)}")
         return program
+
+
+@functools.lru_cache(maxsize=16)
+def _training_rows(location: str) -> int:
+    return len(read_split(location, "train").rows)
 
 
 def _has_sibling_in_law(row: Example) -> bool:
