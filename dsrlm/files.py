@@ -3,7 +3,6 @@
 import contextlib
 import csv
 import io
-import itertools
 import json
 import os
 import re
@@ -55,7 +54,8 @@ def parse_json(text: str, where: object) -> Any:
     try:
         return json.loads(text, object_pairs_hook=unique)
     except json.JSONDecodeError as error:
-        raise UserError(f"{where}: not JSON ({error.msg}, at character {error.pos + 1})") from None
+        line = f"line {error.lineno}, " if "\n" in text else ""
+        raise UserError(f"{where}: not JSON ({error.msg}: {line}column {error.colno})") from None
     except RecursionError:
         raise UserError(f"{where}: the JSON is nested too deeply") from None
     except ValueError:
@@ -83,12 +83,13 @@ def json_objects(file: IO[bytes], source: object) -> Iterator[tuple[int, dict[st
 def csv_rows(text: str, source: object, required: Sequence[str]) -> Iterator[tuple[int, dict[str, str]]]:
     """The rows that are not blank, by lower-case column name, with the numbers a spreadsheet shows."""
     rows = _csv_cells(text, source, _delimiter(text, required))
+    first, names = next(rows, (1, []))
     # A title above the header has too few cells to be a row of data.
-    opening = next(rows, (1, []))
-    first, names = next(
-        (row for row in itertools.chain([opening], rows) if sum(map(bool, row[1])) >= len(required)), opening
-    )
-    header = [name.lower() for name in names]
+    if sum(map(bool, names)) < len(required):
+        number, below = next((row for row in rows if sum(map(bool, row[1])) >= len(required)), (first, names))
+        if set(required).intersection(map(_column, below)):
+            first, names = number, below
+    header = list(map(_column, names))
     if missing := [name for name in required if name not in header]:
         raise UserError(
             f"{source}, row {first}: expected a header with {missing[0]}, but found {','.join(names)[:100]!r}"
@@ -101,12 +102,16 @@ def csv_rows(text: str, source: object, required: Sequence[str]) -> Iterator[tup
         yield number, dict(zip(header, row, strict=False))
 
 
+def _column(name: str) -> str:
+    return "_".join(name.lower().split())
+
+
 def _delimiter(text: str, required: Sequence[str]) -> str:
     """The one that parts the header's names. Cells, which may hold any of them, have no say."""
 
     def names_found(delimiter: str) -> int:
-        cells = re.split(f"[{delimiter}\r\n]", text[:HEADER_CHARACTERS].lower())
-        return len({cell.strip('" \t') for cell in cells}.intersection(required))
+        cells = re.split(f"[{delimiter}\r\n]", text[:HEADER_CHARACTERS])
+        return len({_column(cell.replace('"', "")) for cell in cells}.intersection(required))
 
     return max(",;\t", key=names_found)
 

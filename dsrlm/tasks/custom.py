@@ -56,7 +56,8 @@ class Custom(Task):
         """A split's rows, and notes on them."""
         path = _find(Path(data.path), f"{split}.jsonl")
         program = self.program(data)
-        examples, keys = [], set()
+        examples = []
+        keys: set[str] = set()
         for number, fields in json_lines(path):
             try:
                 examples.append(_example(parse_as(Row, fields), str(number), program))

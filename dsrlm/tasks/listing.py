@@ -1,6 +1,7 @@
 """The files of a dataset's folder or zip, and a check that none with rows is overlooked."""
 
 import functools
+import io
 import os
 import re
 import zipfile
@@ -10,7 +11,7 @@ from typing import IO, NamedTuple
 
 from dsrlm.errors import UserError
 
-SPLIT_NAME = re.compile(r"train|test|(?<![a-z])(?:val|valid|validation|dev)(?![a-z])")
+SPLIT_NAME = re.compile(r"(?<![a-z])(?:train|test|valid|(?:val|dev)(?![a-z]))")
 DATA_SUFFIX = re.compile(r"\.(?:csv|tsv|jsonl?|ndjson|xlsx?|parquet)(?![a-z])")
 OPENING_BYTES, OPENING_LINES = 1 << 16, 5
 
@@ -72,7 +73,7 @@ def _walk(folder: Path, levels: int) -> Iterator[File]:
             continue
         if not path.is_dir():
             # A broken link is listed, so that reading it fails by name.
-            yield File(path, path.stat().st_size if path.is_file() else 0, functools.partial(path.open, "rb"))
+            yield File(path, path.stat().st_size if path.is_file() else 0, functools.partial(io.FileIO, path))
         elif levels > 1 and os.access(path, os.R_OK | os.X_OK) and not folder.resolve().is_relative_to(path.resolve()):
             yield from _walk(path, levels - 1)
 

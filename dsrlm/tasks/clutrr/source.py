@@ -106,6 +106,8 @@ def _read(path: Path, files: list[File], split: str) -> Source:
 
 def _check_listed(config: File, files: list[File]) -> bool:
     """The generator's config.json names every file that it wrote. Says whether this is such a list."""
+    if config.size > MAX_BYTES:
+        raise UserError(f"{config.path} exceeds the limit of {MAX_BYTES >> 20} MiB")
     content = parse_json(decode(_content(config), config.path), config.path)
     arguments = content.get("args") if isinstance(content, dict) else None
     names = [name for name in arguments if GENERATOR_NAME.fullmatch(name)] if isinstance(arguments, dict) else []
@@ -121,4 +123,4 @@ def _check_listed(config: File, files: list[File]) -> bool:
 
 def _content(file: File) -> bytes:
     with file.open() as stream:
-        return stream.read(MAX_BYTES)
+        return stream.read()

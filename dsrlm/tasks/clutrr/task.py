@@ -110,7 +110,9 @@ class Clutrr(Task):
     def _program_for(self, data: Data, labels: Sequence[str]) -> Program:
         program = self.program(data)
         if labels != RELATIONS and not data.program:
-            program = parse_program(program.text + read_text(IN_LAWS_FILE), str(IN_LAWS_FILE))
+            # Relations must be declared before the constraints on rules.
+            text = program.text.replace("\nlearn ", f"\n{read_text(IN_LAWS_FILE)}\nlearn ", 1)
+            program = parse_program(text, str(IN_LAWS_FILE))
         if missing := [relation for relation in labels if relation not in program.relations]:
             raise UserError(f"{data.program} lacks CLUTRR's relations {', '.join(missing)}")
         return program

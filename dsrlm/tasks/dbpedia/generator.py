@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import Field, StringConstraints
 
 from dsrlm.errors import UserError, parse_as
 from dsrlm.files import parse_json, read_text
@@ -28,12 +28,13 @@ KINDS = {  # of the entities in a predicate; people otherwise
     "militarycommand": ("people", "groups"),
     "residence": ("people", "places"),
 }
+Kind = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True)]
 
 
 class PoolRule(OpenRow):
     rule: str
     confidence: Annotated[float, Field(gt=0, le=1)]
-    pools: dict[str, str] = {}  # the kind of entity for each variable
+    pools: dict[str, Kind] = {}  # the kind of entity for each variable
 
     @property
     def atoms(self) -> oracle.Rule:

@@ -17,7 +17,8 @@ from dsrlm.tasks.clutrr.augment import rename, swap_genders
 from dsrlm.tasks.clutrr.generator import generate
 from dsrlm.tasks.clutrr.kinship import RELATIONS, family, given_compositions
 from dsrlm.tasks.clutrr.names import TRAINING_NAMES
-from dsrlm.tasks.clutrr.reader import parse_csv, read_split
+from dsrlm.tasks.clutrr.reader import parse_csv
+from dsrlm.tasks.clutrr.splits import read_split
 from dsrlm.tasks.clutrr.validation import hold_out_phrases, phrases
 from dsrlm.tasks.story import Story
 from tests.helpers import trained
@@ -60,18 +61,25 @@ def test_a_row_is_read(example):
         "\ufeff" + as_csv(HEADER, ROW),
         as_csv([name.upper() for name in HEADER], [], [""] * 9, ROW, quoting=csv.QUOTE_ALL),
         as_csv(HEADER[::-1], [f" {cell} " for cell in ROW[::-1]], lineterminator="\r"),
+        as_csv(["Stories, 2019"], [], HEADER, ROW, delimiter=";"),
+        as_csv(HEADER, ROW, delimiter="\t"),
+        as_csv(HEADER, [*ROW[:3], '["Zoë", "Bea"]', *ROW[4:6], "[[0, 1], [1, 2]]", '["son", "sister"]', ROW[8]]),
         as_csv([*HEADER, "target_text"], [*ROW[:4], "16", *ROW[5:], "Daughter"]),
     ],
 )
 def test_a_file_saved_another_way_reads_the_same(tmp_path, example, text):
     (tmp_path / "1.2_TEST.CSV").write_bytes(text.encode())
-    assert read_split(str(tmp_path), "test") == [example]
+    assert read_split(str(tmp_path), "test").rows == [example]
 
 
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (as_csv(HEADER, ROW, delimiter=";").encode(), "row 1: expected a comma-separated header"),
+        (as_csv(HEADER, ROW, delimiter="|").encode(), "row 1: expected a header with story"),
+        (as_csv([*HEADER, "Target"], ROW).encode(), "row 1: the column target stands twice"),
+        (as_csv(HEADER, ROW).encode()[:-8], "row 2: not valid CSV"),
+        (as_csv(HEADER, [*ROW[:6], "[" * 100_000, *ROW[7:]]).encode(), "row 2: story_edges is"),
+        (as_csv(HEADER, [*ROW[:7], "['son']", *ROW[8:]]).encode(), "row 2: .*do not agree in their lengths"),
         (as_csv(HEADER, ROW).encode("cp1252"), "not UTF-8"),
         (as_csv(HEADER, ROW, [*ROW[:4], "cousin", *ROW[5:]]).encode(), "row 3: the target has 'cousin'"),
         (as_csv(HEADER, [*ROW[:3], "__import__('os'), x", *ROW[4:]]).encode(), "row 2: the story does not name"),
@@ -79,7 +87,7 @@ def test_a_file_saved_another_way_reads_the_same(tmp_path, example, text):
         (as_csv(HEADER, [*ROW[:2], ROW[2] * 1200, *ROW[3:]]).encode(), "row 2: .*the limit is 50000"),
         (b"# num_rows 5\nstory,summary\n", "pre-release"),
     ],
-    ids=range(7),
+    ids=range(11),
 )
 def test_a_faulty_file_is_refused_with_its_cause(tmp_path, content, message):
     (tmp_path / "test.csv").write_bytes(content)
@@ -113,7 +121,7 @@ def test_a_split_is_downloaded_once_and_checked(tmp_path, monkeypatch, example):
         monkeypatch.setenv("DSRLM_CLUTRR_URL", address)
         monkeypatch.setenv("DSRLM_DATA_DIR", str(tmp_path))
         monkeypatch.setitem(source.CHECKSUMS, "089907f8", hashlib.sha256(archive.getvalue()).hexdigest())
-        assert read_split("089907f8", "test") == read_split("089907f8", "test") == [example]
+        assert read_split("089907f8", "test").rows == read_split("089907f8", "test").rows == [example]
         assert requests == ["/data_089907f8.zip"]
         for split, cause in (("db9b8f04", "wrong checksum"), ("523348e6", "404")):
             with pytest.raises(UserError, match=f"{cause}.*{address}/data_{split}.zip.*{tmp_path}/data_{split}.zip"):
@@ -180,7 +188,7 @@ def test_real_validation_shares_no_name_story_or_held_out_phrase_with_training(s
     assert not seen & {name for row in dataset.val for name in row.story.entities}
     assert not {row.id for row in dataset.train} & {part for row in dataset.val for part in row.id.split("+")}
     known = set().union(*(phrases(row.story) for row in dataset.train))
-    assert all(phrases(row.story) - known for row in hold_out_phrases(read_split(data.path, "train"), 0)[1])
+    assert all(phrases(row.story) - known for row in hold_out_phrases(read_split(data.path, "train").rows, 0)[1])
     assert [len(rows) for rows in by_k(TASK.load_test(data).rows).values()] == [
         38,
         105,

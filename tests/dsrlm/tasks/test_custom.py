@@ -15,7 +15,9 @@ def read(folder, text):
 
 
 def test_a_file_as_people_save_it_reads_the_same(tmp_path):
-    assert read(tmp_path, "\ufeff" + ROW.replace("boss", " Boss") + "\r\n\r\n") == read(tmp_path, ROW)
+    assert read(tmp_path, "\ufeff" + ROW.replace("boss", " Boss").replace("label", "Label") + "\r\n\r\n") == read(
+        tmp_path, ROW
+    )
 
 
 @pytest.mark.parametrize(

@@ -31,12 +31,13 @@ STATED = ROW | {"hypothesis": "child(Anne,Lucy)", "meta": "depth_0"}
 def folder_with(tmp_path, rows):
     (tmp_path / "Depth_0").mkdir(exist_ok=True)
     for split in ("train", "val", "test"):
-        (tmp_path / f"Depth_0/{split}.jsonl").write_bytes(("\ufeff" + "\r\n\r\n".join(map(json.dumps, rows))).encode())
+        text = "\r\n\r\n".join(json.dumps(row | {"split": split}) for row in rows)
+        (tmp_path / f"Depth_0/{split}.jsonl").write_bytes(f"\ufeff{text}".encode())
     return Data(task="dbpedia", path=str(tmp_path), rows=8, eval_rows=4)
 
 
 def test_a_row_is_read_and_only_depth_0_trains(tmp_path):
-    dataset = TASK.dataset(folder_with(tmp_path, [ROW, STATED]))
+    dataset = TASK.load(folder_with(tmp_path, [ROW, STATED]))
     assert [row.k for row in dataset.train] == [0]
     row = dataset.val[1]
     assert row.story.entities == ("Anne", "Lucy", "Bob", "fourth_war")
