@@ -40,15 +40,14 @@ def cut(rows: Sequence[Example], own_validation: Sequence[Example], data: Data, 
         return Cut(train + held, random_val)
     val = long_chains(held, train, data.eval_rows, rng)
     notes = []
-    wanted = 0 if own_validation else math.ceil(HELD_OUT_SHARE * len(rows)) - len(held)
-    if wanted > 0 and set(CHAIN_LENGTHS) - set(by_k(val)):
-        train, more = hold_out_wordings(train, wanted, rng)
-        if not held and not more:
-            train, more = hold_out_stories(train, wanted, rng)
-            notes.append(
-                "The training stories have too few wordings to hold one out, so validation tells them under new names."
-            )
+    wanted = math.ceil(HELD_OUT_SHARE * len(rows))
+    if not own_validation and len(held) < wanted and set(CHAIN_LENGTHS) - set(by_k(val)):
+        train, more = hold_out_wordings(train, wanted - len(held), rng)
         held += more
+        if len(held) < min(wanted / 2, data.eval_rows):
+            train, more = hold_out_stories(train, wanted - len(held), rng)
+            held += more
+            notes.append("The training stories have too few wordings, so validation tells them under new names.")
         val = long_chains(held, train, data.eval_rows, rng)
     lengths = list(by_k(val))
     if not lengths:  # every chain is longer than those that validation is made of

@@ -42,6 +42,17 @@ def test_holding_out_leaves_every_rule_in_training(tmp_path):
     assert kept == rules
 
 
+def test_a_story_leaves_training_with_its_repeats(tmp_path):
+    [row] = samples.clutrr_rows(2, 1, "train")
+    name = row[-1].partition(":")[0]
+    stories = [[cell.replace(name, f"Oda{number}") for cell in row[1:]] for number in range(100)]
+    samples.write_table(tmp_path / "train.csv", [[f"{n}/{turn}", *stories[n]] for n in range(100) for turn in "ab"])
+    dataset = TASK.dataset(Data(path=str(tmp_path)))
+    train, val = ({row.id.partition("/")[0] for row in rows} for rows in (dataset.train, dataset.val))
+    assert len(val) >= 8
+    assert not train & val
+
+
 def test_validation_has_new_names_where_training_uses_the_whole_list(tmp_path):
     def row(a, b, c):
         story = f"[{a}] greets son [{b}]. [{b}] greets sister [{c}]."
