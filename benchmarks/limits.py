@@ -26,7 +26,8 @@ class Training(NamedTuple):
     relations: int = 20
     characters: int = 0  # the chain is told again and again up to this length
     statements: str = "learn composite"
-    evaluated: int = 1  # stories of the same size in validation, and in the test
+    evaluated: int = 1  # stories in validation, and in the test
+    evaluated_entities: int | None = None  # where those differ from the training stories'
 
     def command(self, folder: Path) -> list[str]:
         names = ", ".join(f"r{number}" for number in range(self.relations))
@@ -36,7 +37,8 @@ class Training(NamedTuple):
         )
         rng = random.Random(0)
         for split, count in (("train", self.stories), ("val", self.evaluated), ("test", self.evaluated)):
-            rows = (json.dumps(self.row(f"{split[:2]}{number}x", rng)) + "\n" for number in range(count))
+            sized = self if split == "train" else self._replace(entities=self.evaluated_entities or self.entities)
+            rows = (json.dumps(sized.row(f"{split[:2]}{number}x", rng)) + "\n" for number in range(count))
             (folder / f"{split}.jsonl").write_text("".join(rows))
         settings = [part for setting in self.settings.split() for part in ("--set", setting)]
         return ["dsrlm.train", "config.yaml", "--out", "out", *settings]
@@ -85,24 +87,22 @@ THREE_ATOMS = addition(20, 100, "r{2}(A, B) :- r{0}(A, C), r{1}(D, B), r0(C, D),
 FOUR_VARIABLES = "constraint r0(A, B), r1(B, C), r2(C, D), A != D -> r3(A, D)"
 CASES: dict[str, Training | Reasoning] = {
     "sum-60": Training(GRAPH, 60),
-    "sum-60-text": Training(TEXT, 60),
-    "sum-200": Training(GRAPH, 200, stories=1),
-    **{f"{name}-60": Training(f"{GRAPH} {by(name)}", 60, stories=2) for name in ("max", "minmax", "topk")},
+    "sum-60-text": Training(TEXT, 60, evaluated_entities=3),
+    "sum-200": Training(GRAPH, 200, stories=1, evaluated_entities=3),
     **{f"{name}-200": Training(f"{GRAPH} {by(name)}", 200, statements=TABLE) for name in ("max", "minmax", "topk")},
-    "max-200-text": Training(f"{TEXT} {by('max')}", 200, statements=addition(20, 40)),
+    "max-200-text": Training(f"{LSTM} {by('max')}", 200, statements=addition(20, 20)),
     "topk-200-text": Training(f"{TEXT} {by('topk')}", 200),
-    "three-atoms": Training(GRAPH, 30, statements=THREE_ATOMS),
-    "constraint": Training(f"{LSTM} {by('max')}", 60, statements=f"{TABLE}\n{FOUR_VARIABLES}"),
+    "three-atoms": Training(GRAPH, 30, stories=2, statements=THREE_ATOMS),
+    "constraint": Training(f"{LSTM} {by('max')}", 60, stories=4, statements=f"{TABLE}\n{FOUR_VARIABLES}"),
     "learn-100": Training(GRAPH, 3, relations=100),
     "learn-200": Training(GRAPH, 3, relations=200),
     "listed-200": Training(GRAPH, 11, relations=200, statements=addition(200, 8000)),
-    "long-text": Training(TEXT, 4, stories=4, characters=50_000),
-    "long-bilstm": Training(LSTM, 4, characters=50_000),
-    **{kind: Training(f"{LSTM} model.kind={kind}", 200, characters=50_000) for kind in BASELINES},
-    "long-classifier": Training(f"{TEXT} model.kind=classifier", 200, stories=2, characters=50_000),
-    "gat": Training("model.kind=gat", 200, evaluated=48),
+    "long-text": Training(TEXT, 4, stories=2, characters=50_000),
+    "long-bilstm": Training(LSTM, 4, stories=4, characters=50_000),
+    **{kind: Training(f"{LSTM} model.kind={kind}", 200, stories=2, characters=50_000) for kind in BASELINES},
+    "gat": Training("model.kind=gat", 200),
     **{f"reason-{name}": Reasoning(name, 200, 256) for name in ("max", "minmax", "topk", "sum")},
-    "reason-sum-60": Reasoning("sum", 60, 20),
+    "reason-sum-30": Reasoning("sum", 30, 20),
 }
 
 

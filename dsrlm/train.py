@@ -15,14 +15,15 @@ CHECKPOINT = "checkpoint.safetensors"
 
 
 def train(config: Config, out: Path) -> dict[str, float]:
+    task = get_task(config.data.task)
+    dataset, test_set = task.dataset(config.data), task.load_test(config.data)
+    check_fits(config, dataset, test_set.rows)
+
     from rich.progress import Progress
 
     from dsrlm.training import folder
     from dsrlm.training.trainer import Trainer
 
-    task = get_task(config.data.task)
-    dataset, test_set = task.dataset(config.data), task.load_test(config.data)
-    check_fits(config, dataset, test_set.rows)
     trainer = Trainer(config, dataset)
     with sole_writer(out):
         if (out / "config.yaml").exists():

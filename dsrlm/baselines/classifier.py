@@ -21,9 +21,8 @@ class Classifier(Model):
         raise NotImplementedError
 
     def losses(self, batch: Sequence[Example]) -> dict[str, tuple[float, Tensor]]:
-        parts = list(story_pieces(batch))
-        on_device = next(self.parameters())  # tells `recomputed` whose random numbers to replay
-        features = [recomputed(len(parts) > 1, lambda rows, _: self.features(rows), part, on_device) for part in parts]
+        parts, device = list(story_pieces(batch)), next(self.parameters()).device
+        features = [recomputed(len(parts) > 1, device, self.features, part) for part in parts]
         logits = self.output(torch.cat(features))
         targets = torch.tensor([self.labels.index(row.label) for row in batch], device=logits.device)
         return {"answer": (1.0, nn.functional.cross_entropy(logits, targets))}

@@ -38,9 +38,9 @@ class TextClassifier(Classifier):
             spans = [
                 encoded.tokens(number, start, end) for e, start, end in batch[number].story.mentions if e == wanted
             ]
-            return torch.cat(
-                [encoded.states[number, first:last] for _, first, last in spans] or [encoded.states[number, :1]]
-            ).mean(0)
+            # One look-up: the gradient of each would be the size of the whole batch.
+            tokens = [token for _, first, last in spans for token in range(first, last)]
+            return encoded.states[number, tokens if spans else [0]].mean(0)
 
         query = self.query(torch.stack([torch.cat([entity(n, e) for e in row.query]) for n, row in enumerate(batch)]))
         return torch.cat([self.summarise(encoded, query, batch), query], dim=-1)
@@ -96,7 +96,7 @@ class RelationNetwork(nn.Module):
         left, right, asked = first.weight.chunk(3, dim=1)
         rows = (objects @ left.T + asked @ query + first.bias).split(max(1, PAIRS // len(objects)))
         columns = objects @ right.T
-        total = sum(recomputed(len(rows) > 1, _sum_over_pairs, part, columns) for part in rows)
+        total = sum(recomputed(len(rows) > 1, query.device, _sum_over_pairs, part, columns) for part in rows)
         mean: Tensor = last(total / len(objects) ** 2)
         return mean
 

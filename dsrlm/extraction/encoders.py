@@ -25,7 +25,9 @@ MAX_VECTORS = 200_000
 # What one more forward pass costs, in padding tokens; and the most tokens in one.
 PASS_COST = {"cpu": 120, "cuda": 4000}
 PASS_TOKENS = {"cpu": 2048, "cuda": 16384}
-KEPT_BYTES = {"cpu": 1 << 30, "cuda": 6 << 30}  # the activations of further passes are recomputed
+# A batch whose activations take more than this is read in smaller passes, which are recomputed.
+KEPT_BYTES = {"cpu": 3 << 29, "cuda": 8 << 30}
+PACKED_STEPS = 1 << 21  # tokens times the longest text, past which a BiLSTM learns from each text alone
 MOST_TOKENS = 512
 
 _load_once = functools.lru_cache(maxsize=2)(load_pretrained)
@@ -90,17 +92,18 @@ class Transformer(nn.Module):
         self.network.train(self.training and self.uses_dropout)
         device, ids = self.network.device, pieces["input_ids"]
         read: dict[int, Tensor] = {}
-        activations = 0
         # bf16 rounds differently with padding, so evaluation reads each text alone: a batch must not change a score.
         alone = not self.training and torch.is_autocast_enabled(device.type)
-        for group in similar_lengths(
-            list(map(len, ids)), PASS_COST[device.type], 0 if alone else PASS_TOKENS[device.type]
-        ):
+        lengths = list(map(len, ids))
+        most_tokens = 0 if alone else PASS_TOKENS[device.type]
+        large = sum(length * self._bytes_a_token(length) for length in lengths) > KEPT_BYTES[device.type]
+        if large and self.training:
+            most_tokens = min(most_tokens, KEPT_BYTES[device.type] // 3 // self._bytes_a_token(max(lengths)))
+        for group in similar_lengths(lengths, PASS_COST[device.type], most_tokens):
             rows = [torch.tensor(ids[number]) for number in group]
             padded = pad_sequence(rows, batch_first=True, padding_value=self.tokenizer.pad_token_id or 0)
             mask = pad_sequence([torch.ones_like(row) for row in rows], batch_first=True)
-            activations += self._activation_bytes(*padded.shape)
-            states = recomputed(activations > KEPT_BYTES[device.type], self._read, padded.to(device), mask.to(device))
+            states = recomputed(large, device, self._read, padded.to(device), mask.to(device))
             read.update({number: row[: len(ids[number])] for number, row in zip(group, states.unbind(), strict=True)})
 
         parts: list[list[Tensor]] = [[] for _ in texts]
@@ -116,9 +119,9 @@ class Transformer(nn.Module):
         states: Tensor = self.network(input_ids=ids, attention_mask=mask).last_hidden_state
         return states.float()
 
-    def _activation_bytes(self, texts: int, tokens: int) -> int:
-        """Roughly: a layer keeps 20 vectors a token, and three rows of attention for each 64 of its width."""
-        return int(4 * texts * tokens * self.network.config.num_hidden_layers * self.width * (20 + 3 * tokens / 64))
+    def _bytes_a_token(self, length: int) -> int:
+        """Roughly: a layer keeps 20 vectors, and three rows of attention for each 64 of its width."""
+        return int(4 * self.network.config.num_hidden_layers * self.width * (20 + 3 * length / 64))
 
 
 def similar_lengths(lengths: list[int], pass_cost: int, most_tokens: int) -> list[list[int]]:
@@ -144,6 +147,11 @@ class BiLstm(nn.Module):
 
     def forward(self, encoded: Encoded) -> Encoded:
         lengths = [len(ends) for ends in encoded.ends]
+        if self.training and not encoded.states.is_cuda and max(lengths) * sum(lengths) > PACKED_STEPS:
+            # On a CPU, each step of a packed batch's backward pass writes a gradient the size of all steps.
+            texts = zip(encoded.states.unbind(), lengths, strict=True)
+            states = [self.lstm(text[:length])[0] for text, length in texts]
+            return Encoded(pad_sequence(states, batch_first=True), encoded.ends)
         packed = pack_padded_sequence(encoded.states, lengths, batch_first=True, enforce_sorted=False)
         return Encoded(pad_packed_sequence(self.lstm(packed)[0], batch_first=True)[0], encoded.ends)
 

@@ -59,7 +59,7 @@ class Extractor(nn.Module):
             return [], self.output.bias.double().expand(0, -1)
         shares = (max(len(window.text) / CHARACTERS, len(window.pairs) / PAIRS) for window in windows)
         parts = list(pieces(windows, shares))
-        logits = [recomputed(len(parts) > 1, self._logits, part, self.output.bias) for part in parts]
+        logits = [recomputed(len(parts) > 1, self.output.bias.device, self._logits, part) for part in parts]
         pairs = [
             (window.places[a], window.places[b])
             for window in windows
@@ -68,8 +68,8 @@ class Extractor(nn.Module):
         ]
         return pairs, torch.cat(logits).double()
 
-    def _logits(self, windows: Sequence[Window], on_device: Tensor) -> Tensor:
-        """Of each pair, in both directions. The tensor tells `recomputed` whose random numbers to replay."""
+    def _logits(self, windows: Sequence[Window]) -> Tensor:
+        """Of each pair, in both directions."""
         encoded = self.encoder([window.text for window in windows])
 
         names: list[tuple[int, int, int]] = []
@@ -85,7 +85,7 @@ class Extractor(nn.Module):
                     rows.append((offset + a, offset + b, len(between), lines * (2 * FARTHEST_NAME + 1) + steps))
                 between.append((number, names[offset + i][1], names[offset + j][2]))
 
-        subject, obj, span, distance = torch.tensor(rows, device=on_device.device).T
+        subject, obj, span, distance = torch.tensor(rows, device=encoded.states.device).T
         name_vectors, span_vectors = self.norm(encoded.means(names + between)).split([len(names), len(between)])
         as_subject, as_object = self.names(name_vectors).chunk(2, dim=-1)
         own_a, match_a = as_subject.index_select(0, subject).chunk(2, dim=-1)

@@ -20,7 +20,7 @@ def violation(program: Program, facts: Tensor, sizes: Sequence[int] | None = Non
     if len(facts) * _groundings(program, stride) <= GROUNDINGS_AT_ONCE:
         return -torch.expm1(_log_satisfied(program, facts))
     stories = zip(facts.split(1), sizes or [stride] * len(facts), strict=True)
-    logs = [recomputed(True, _log_satisfied, program, own[:, :size, :size]) for own, size in stories]
+    logs = [recomputed(True, facts.device, _log_satisfied, program, own[:, :size, :size]) for own, size in stories]
     return -torch.expm1(torch.cat(logs))
 
 
@@ -38,7 +38,7 @@ def _log_satisfied(program: Program, facts: Tensor) -> Tensor:
         step = max(1, GROUNDINGS_AT_ONCE // size ** (constraint.variables - 1))
         for start in range(0, size, step):  # over the entities that the first variable stands for
             part = [f[:, start : start + step] if step < f.shape[1] else f for f in factors]
-            total = total + recomputed(large, _log_none_holds, *part)
+            total = total + recomputed(large, facts.device, _log_none_holds, *part)
     return total
 
 
