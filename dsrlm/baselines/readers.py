@@ -8,8 +8,6 @@ from torch import Tensor, nn
 from dsrlm.baselines.classifier import Classifier, mlp
 from dsrlm.config import Config
 from dsrlm.extraction.encoders import BiLstm, Encoded, Encoder
-from dsrlm.extraction.pieces import PAIRS
-from dsrlm.reasoner.recompute import recomputed
 from dsrlm.tasks.base import Dataset, Example
 
 MAC_STEPS = 4
@@ -90,19 +88,24 @@ class RelationNetwork(nn.Module):
         return torch.stack([self._mean_relation(objects, own) for objects, own in zip(stories, query, strict=True)])
 
     def _mean_relation(self, objects: Tensor, query: Tensor) -> Tensor:
-        """The MLP's first layer splits among its three inputs and its last is linear, so a pair costs only a ReLU."""
+        """The mean of the MLP over all pairs, without making them.
+
+        Its last layer is linear, and a hidden unit is relu(a + b) for one term of each sentence. So the sum
+        over pairs takes each term once for every partner with which it is above zero.
+        """
         first, _, last = self.relate.children()
         assert isinstance(first, nn.Linear)
         left, right, asked = first.weight.chunk(3, dim=1)
-        rows = (objects @ left.T + asked @ query + first.bias).split(max(1, PAIRS // len(objects)))
-        columns = objects @ right.T
-        total = sum(recomputed(len(rows) > 1, query.device, _sum_over_pairs, part, columns) for part in rows)
+        a, b = left @ objects.T + (asked @ query + first.bias)[:, None], right @ objects.T  # [unit, sentence]
+        total = (a * _partners(a, b) + b * _partners(b, a)).sum(1)
         mean: Tensor = last(total / len(objects) ** 2)
         return mean
 
 
-def _sum_over_pairs(rows: Tensor, columns: Tensor) -> Tensor:
-    return (rows[:, None] + columns).relu_().sum((0, 1))
+@torch.no_grad()
+def _partners(terms: Tensor, others: Tensor) -> Tensor:
+    """For each term, how many others of its row have a sum with it above zero."""
+    return others.shape[1] - torch.searchsorted(others.sort().values, -terms, right=True)
 
 
 class Mac(nn.Module):

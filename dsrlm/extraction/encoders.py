@@ -113,7 +113,7 @@ class Transformer(nn.Module):
             ends[text] += [end for _, end in pieces["offset_mapping"][number]]
         # Special tokens have no characters: they end where the token before them did.
         ends = [list(itertools.accumulate(row, max)) for row in ends]
-        return Encoded(pad_sequence([torch.cat(part) for part in parts], batch_first=True), ends)
+        return Encoded(_padded([torch.cat(part) for part in parts]), ends)
 
     def _read(self, ids: Tensor, mask: Tensor) -> Tensor:
         states: Tensor = self.network(input_ids=ids, attention_mask=mask).last_hidden_state
@@ -122,6 +122,12 @@ class Transformer(nn.Module):
     def _bytes_a_token(self, length: int) -> int:
         """Roughly: a layer keeps 20 vectors, and three rows of attention for each 64 of its width."""
         return int(4 * self.network.config.num_hidden_layers * self.width * (20 + 3 * length / 64))
+
+
+def _padded(texts: list[Tensor]) -> Tensor:
+    """As pad_sequence, whose backward pass copies the whole batch once for each text."""
+    longest = max(map(len, texts))
+    return torch.stack([nn.functional.pad(text, (0, 0, 0, longest - len(text))) for text in texts])
 
 
 def similar_lengths(lengths: list[int], pass_cost: int, most_tokens: int) -> list[list[int]]:
@@ -151,7 +157,7 @@ class BiLstm(nn.Module):
             # On a CPU, each step of a packed batch's backward pass writes a gradient the size of all steps.
             texts = zip(encoded.states.unbind(), lengths, strict=True)
             states = [self.lstm(text[:length])[0] for text, length in texts]
-            return Encoded(pad_sequence(states, batch_first=True), encoded.ends)
+            return Encoded(_padded(states), encoded.ends)
         packed = pack_padded_sequence(encoded.states, lengths, batch_first=True, enforce_sorted=False)
         return Encoded(pad_packed_sequence(self.lstm(packed)[0], batch_first=True)[0], encoded.ends)
 

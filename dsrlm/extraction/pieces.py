@@ -9,7 +9,7 @@ Item = TypeVar("Item")
 
 # The most that one piece holds, padding included.
 CHARACTERS = 1 << 16
-PAIRS = 1 << 15  # of entities, of mentions or of sentences
+PAIRS = 1 << 15  # of entities, or of mentions
 
 
 def pieces(items: Sequence[Item], shares: Iterable[float], most: int | None = None) -> Iterator[Sequence[Item]]:

@@ -142,7 +142,7 @@ def test_a_batch_in_pieces_has_the_same_losses_and_gradients(tiny, kind, monkeyp
         return sum(saved), loss, {name: p.grad for name, p in model.named_parameters() if p.grad is not None}
 
     whole = step()
-    for module in (pieces, windows, extractor, readers):
+    for module in (pieces, windows, extractor):
         monkeypatch.setattr(module, "PAIRS", 40)
     cut = step()
     torch.testing.assert_close(cut[1:], whole[1:], rtol=1e-3, atol=1e-4)
@@ -179,7 +179,9 @@ def test_the_relation_network_is_the_mean_of_its_mlp_over_pairs():
     torch.manual_seed(0)
     network, objects, query = readers.RelationNetwork(8), torch.randn(5, 8), torch.randn(8)
     slow = torch.stack([network.relate(torch.cat([a, b, query])) for a in objects for b in objects]).mean(0)
-    torch.testing.assert_close(network._mean_relation(objects, query), slow)
+    fast, weights = network._mean_relation(objects, query), list(network.parameters())
+    torch.testing.assert_close(fast, slow)
+    torch.testing.assert_close(*(torch.autograd.grad(mean.square().sum(), weights) for mean in (fast, slow)))
 
 
 def test_large_stories_are_evaluated_apart_and_small_ones_together(tmp_path):
