@@ -30,7 +30,7 @@ class DsrLm(Model):
         self.extractor = None if config.model.backbone == "none" else Extractor(config, program)
         self.rules = RuleWeights(config.rules, program)
         self.in_effect = effective(config)
-        if not self.extractor and not program.has_weights:
+        if "train.epochs" not in self.in_effect:
             self.requires_grad_(False)  # no step could change anything
 
     def losses(self, batch: Sequence[Example]) -> dict[str, tuple[float, Tensor]]:

@@ -32,7 +32,9 @@ def unused_settings(config: Config) -> dict[str, str]:
     program = task.program(config.data)
     graph = model.backbone == "none" or model.kind == "gat"
     kind = f"model.kind is {model.kind}"
-    fixed_rules = rules.source == "given" or not program.has_weights
+    # Other tasks may add their rows' rules to the program.
+    no_weights = config.data.task == "custom" and not program.has_weights
+    fixed_rules = rules.source == "given" or no_weights
     genders = any("gender" in attributes for attributes in program.attributes)
     trains_by_topk = reasoner.provenance == "topk" and not (graph and fixed_rules) and config.loss.w1 > 0
     cases = [
@@ -46,7 +48,7 @@ def unused_settings(config: Config) -> dict[str, str]:
         (model.backbone == "bilstm", "model.backbone is bilstm", TRANSFORMER),
         (model.backbone != "bilstm", "model.backbone is not bilstm", "model.vectors"),
         (rules.source == "given", "rules.source is given", RULE_LEARNING),
-        (not program.has_weights, "the program has no weight to learn", "optim.rule_lr"),
+        (no_weights, "the program has no weight to learn", "optim.rule_lr"),
         (graph and fixed_rules, "nothing is learnt", f"{FITTING} loss. reasoner.provenance"),
         (not program.prompts, "the program learns no template", TEMPLATE_WEIGHTS),
         (not program.rule_constraints, "the program has no constraint on rules", "rules.filter loss.rule_constraints"),

@@ -21,7 +21,7 @@ def explain(model: DsrLm, example: Example, weakest_step: float = WEAKEST_STEP) 
     rules = model.rules.select([example])
     problem = model.problem([example], facts, rules)
     weights, sentences = rules.weights.flatten().tolist(), story.sentences()
-    answers = model.answers(problem)[0].tolist()
+    answers = model.answers(problem, best_only=not example.hypothesis)[0].tolist()
     asked = (
         program.relations.index(example.hypothesis)
         if example.hypothesis
@@ -42,7 +42,7 @@ def explain(model: DsrLm, example: Example, weakest_step: float = WEAKEST_STEP) 
         return "fact of the true graph"
 
     def tree(relation: int) -> list[str]:
-        proof = best_proof(program, problem, relation, reasoner.eval_provenance, reasoner.k)
+        proof = best_proof(program, problem, relation, reasoner.eval_provenance, reasoner.k, not example.hypothesis)
         steps = list(_outline(proof)) if proof else []
         if any(strength(step) < weakest_step for _, step, _ in steps):
             return []

@@ -3,6 +3,8 @@
 import random
 from collections.abc import Sequence
 
+import torch
+
 from dsrlm.config import Config
 from dsrlm.errors import UserError
 from dsrlm.model import Model, Prediction
@@ -10,6 +12,8 @@ from dsrlm.pretrained import LanguageModel
 from dsrlm.tasks.base import Dataset, Example
 
 THOUGHT_TOKENS = 96
+MAX_ENCODED_TOKENS = 4096  # T5 states no limit, and its attention takes memory by the square of the length
+CHARACTERS_AT_ONCE = 1 << 17  # each label that is scored holds its own copy of the prompt's keys and values
 
 
 class Prompted(Model):
@@ -37,13 +41,26 @@ class Prompted(Model):
 
     def _answer(self, row: Example) -> int:
         prompt = self.opening + self._passage(row)
+        self._check_length(prompt, row)
         if self.settings.chain_of_thought:
             question = (
                 f"Does this follow? {row.question}" if row.question else "Who is {1} to {0}?".format(*row.queried_names)
             )
             prompt += f"\n{question} Let's think step by step."
             prompt += f" {self.language_model.write(prompt, THOUGHT_TOKENS)}"
-        return int(self.language_model.log_probabilities(f"{prompt}\n{_cue(row)}", self.labels, ".").argmax())
+        prompt += f"\n{_cue(row)}"
+        step = max(1, CHARACTERS_AT_ONCE // len(prompt))
+        parts = (self.labels[start : start + step] for start in range(0, len(self.labels), step))
+        return int(torch.cat([self.language_model.log_probabilities(prompt, part, ".") for part in parts]).argmax())
+
+    def _check_length(self, prompt: str, row: Example) -> None:
+        if self.language_model.model.config.is_encoder_decoder:
+            tokens = len(self.language_model.tokenizer(prompt)["input_ids"])
+            if tokens > MAX_ENCODED_TOKENS:
+                raise UserError(
+                    f"the prompt of row {row.id} has {tokens} tokens; the limit is {MAX_ENCODED_TOKENS}. "
+                    "Lower prompt.shots, turn prompt.rules off, or use a decoder-only model.backbone."
+                )
 
     def _passage(self, row: Example) -> str:
         return f"{row.story.text} {row.background}".strip() if self.settings.rules else row.story.text

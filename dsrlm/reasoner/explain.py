@@ -20,15 +20,22 @@ class Proof:
     premises: tuple["Proof", ...] = ()
 
 
-def best_proof(program: Program, problem: Problem, relation: int, provenance: str, k: int) -> Proof | None:
-    """For the problem's first story. Under `sum`, this is the largest term of the sum."""
+def best_proof(
+    program: Program, problem: Problem, relation: int, provenance: str, k: int, likeliest: bool = False
+) -> Proof | None:
+    """For the problem's first story. Under `sum`, this is the largest term of the sum.
+
+    If the relation is known to be the likeliest, the search can most often stop at the pair's first proof.
+    """
     facts = np.ascontiguousarray(problem.facts[0].detach().double().cpu().numpy().transpose(2, 0, 1))
     groups = np.ascontiguousarray(problem.disjunctions(program)[0].transpose(2, 0, 1))
     weights = np.atleast_2d(problem.weights.detach().double().cpu().numpy())[0]
     plan = plan_triggers(problem.rules, *facts.shape[:2])
-    proofs = search(facts, groups, problem.sizes[0], problem.rules, weights, plan, MODES.get(provenance, MAX), k, -1)
-
-    atom = np.ravel_multi_index((relation, *problem.queries[0]), facts.shape)
+    arguments = (facts, groups, problem.sizes[0], problem.rules, weights, plan, MODES.get(provenance, MAX), k)
+    atom = int(np.ravel_multi_index((relation, *problem.queries[0]), facts.shape))
+    proofs = search(*arguments, atom % facts[0].size if likeliest else -1)
+    if likeliest and not proofs.settled[atom]:
+        proofs = search(*arguments, -1)
     if not proofs.settled[atom]:
         return None
 

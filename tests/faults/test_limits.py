@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from benchmarks.limits import GRAPH, LSTM, TABLE, Reasoning, Training, addition, by, measure
-from dsrlm.baselines import readers
+from dsrlm.baselines import prompted, readers
 from dsrlm.errors import UserError
 from dsrlm.explanation import explain
 from dsrlm.extraction import encoders, extractor, pieces, windows
@@ -182,6 +182,16 @@ def test_the_relation_network_is_the_mean_of_its_mlp_over_pairs():
     fast, weights = network._mean_relation(objects, query), list(network.parameters())
     torch.testing.assert_close(fast, slow)
     torch.testing.assert_close(*(torch.autograd.grad(mean.square().sum(), weights) for mean in (fast, slow)))
+
+
+def test_a_long_prompt_scores_its_labels_in_parts_or_is_refused(tiny, monkeypatch):
+    trainer = trainer_for({"model.kind": "prompted", "model.backbone": tiny["t5"]})
+    model, rows = trainer.model, trainer.dataset.val[:3]
+    whole = model.predict(rows)
+    monkeypatch.setattr(prompted, "CHARACTERS_AT_ONCE", 1000)
+    assert model.predict(rows) == whole
+    with pytest.raises(UserError, match="the limit is 4096"):
+        model.predict([rows[0]._replace(story=Story.from_brackets("[A] met [B]. " * 1100), query=(0, 1))])
 
 
 def test_large_stories_are_evaluated_apart_and_small_ones_together(tmp_path):
