@@ -89,7 +89,10 @@ CASES: dict[str, Training | Reasoning] = {
     "sum-60": Training(GRAPH, 60),
     "sum-60-text": Training(TEXT, 60, evaluated_entities=3),
     "sum-200": Training(GRAPH, 200, stories=1, evaluated_entities=3),
-    **{f"{name}-200": Training(f"{GRAPH} {by(name)}", 200, statements=TABLE) for name in ("max", "minmax", "topk")},
+    **{
+        f"{name}-200": Training(f"{GRAPH} {by(name)}", 200, stories=1, statements=TABLE)
+        for name in ("max", "minmax", "topk")
+    },
     "max-200-text": Training(f"{LSTM} {by('max')}", 200, statements=addition(20, 20)),
     "topk-200-text": Training(f"{TEXT} {by('topk')}", 200),
     "three-atoms": Training(GRAPH, 30, stories=2, statements=THREE_ATOMS),

@@ -115,9 +115,9 @@ def _check_batch(config: Config, dataset: Dataset) -> None:
     batch_size, size = min(config.train.batch_size, len(stories)), max(len(story.entities) for story in stories)
     copies, pairs = GRAPH_COPIES, [0] * batch_size
     if model.backbone != "none":
-        neighbours = min(config.augment.attach, 2 * model.reach + 1)  # attached stories have pairs between them too
+        neighbours = min(config.augment.attach - 1, 2 * model.reach)
         copies = TEXT_COPIES
-        pairs = [neighbours * count for count in heapq.nlargest(batch_size, (_pairs(s, model.reach) for s in stories))]
+        pairs = heapq.nlargest(batch_size, (_pairs(story, model.reach, neighbours) for story in stories))
 
     needed = 0
     for fitting, own_pairs in enumerate(pairs):
@@ -135,9 +135,9 @@ def _pair_bytes(relations: int) -> int:
     return 400 + 5 * FLOAT * relations
 
 
-def _pairs(story: Story, reach: int) -> int:
+def _pairs(story: Story, reach: int, neighbours: int = 0) -> int:
     mentions = len(story.mentions)
-    return mentions**2 if mentions <= FEW_MENTIONS else _count_once(story, reach)
+    return (1 + neighbours) * mentions**2 if mentions <= FEW_MENTIONS else _count_once(story, reach, neighbours)
 
 
 _count_once = functools.lru_cache(maxsize=4096)(count_pairs)

@@ -79,8 +79,13 @@ def mentions_by_sentence(story: Story) -> list[list[int]]:
     return named
 
 
-def count_pairs(story: Story, reach: int) -> int:
-    """The ordered pairs of mentions within reach, which is at least as many as are judged."""
+def count_pairs(story: Story, reach: int, neighbours: int = 0) -> int:
+    """The ordered pairs of mentions within reach, which is at least as many as are judged.
+
+    The mentions near its ends also pair with those of attached neighbours, which are taken to be like it.
+    """
     counts = [len(named) for named in mentions_by_sentence(story)]
     before = [0, *itertools.accumulate(counts)]
-    return sum(count * (count - 1 + 2 * (before[n] - before[max(0, n - reach)])) for n, count in enumerate(counts))
+    near_ends = min(before[-1], sum(counts[:reach]) + sum(counts[::-1][:reach]))
+    own = sum(count * (count - 1 + 2 * (before[n] - before[max(0, n - reach)])) for n, count in enumerate(counts))
+    return own + neighbours * near_ends**2

@@ -85,6 +85,13 @@ def test_a_test_row_that_cannot_fit_is_found_before_training(tmp_path):
         check_fits(config, dataset, load(tmp_path, Training(LSTM, 200))[2])
 
 
+@pytest.mark.parametrize("case", [Training(LSTM, 200), Training(LSTM, 4, characters=50_000)])
+def test_a_default_batch_at_a_stated_limit_is_accepted(tmp_path, case):
+    config, dataset, test_rows = load(tmp_path, case)
+    check_fits(config, dataset, test_rows)
+    assert len(dataset.train) == config.train.batch_size
+
+
 def test_200_relations_train_with_listed_rules(tmp_path):
     case = Training(GRAPH, 4, stories=4, relations=200, statements=addition(200, 800))
     assert "test/accuracy" in run(*case.command(tmp_path), cwd=tmp_path)
