@@ -38,7 +38,8 @@ class TextClassifier(Classifier):
             ]
             # One look-up: the gradient of each would be the size of the whole batch.
             tokens = [token for _, first, last in spans for token in range(first, last)]
-            return encoded.states[number, tokens if spans else [0]].mean(0)
+            states: Tensor = encoded.states[number, tokens if spans else [0]]
+            return states.mean(0)
 
         query = self.query(torch.stack([torch.cat([entity(n, e) for e in row.query]) for n, row in enumerate(batch)]))
         return torch.cat([self.summarise(encoded, query, batch), query], dim=-1)
