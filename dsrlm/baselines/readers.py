@@ -8,8 +8,6 @@ from torch import Tensor, nn
 from dsrlm.baselines.classifier import Classifier, mlp
 from dsrlm.config import Config
 from dsrlm.extraction.encoders import BiLstm, Encoded, Encoder
-from dsrlm.extraction.pieces import PAIRS
-from dsrlm.reasoner.recompute import recomputed
 from dsrlm.tasks.base import Dataset, Example
 
 MAC_STEPS = 4
@@ -38,9 +36,10 @@ class TextClassifier(Classifier):
             spans = [
                 encoded.tokens(number, start, end) for e, start, end in batch[number].story.mentions if e == wanted
             ]
-            return torch.cat(
-                [encoded.states[number, first:last] for _, first, last in spans] or [encoded.states[number, :1]]
-            ).mean(0)
+            # One look-up: the gradient of each would be the size of the whole batch.
+            tokens = [token for _, first, last in spans for token in range(first, last)]
+            states: Tensor = encoded.states[number, tokens if spans else [0]]
+            return states.mean(0)
 
         query = self.query(torch.stack([torch.cat([entity(n, e) for e in row.query]) for n, row in enumerate(batch)]))
         return torch.cat([self.summarise(encoded, query, batch), query], dim=-1)
@@ -90,19 +89,24 @@ class RelationNetwork(nn.Module):
         return torch.stack([self._mean_relation(objects, own) for objects, own in zip(stories, query, strict=True)])
 
     def _mean_relation(self, objects: Tensor, query: Tensor) -> Tensor:
-        """The MLP's first layer splits among its three inputs and its last is linear, so a pair costs only a ReLU."""
+        """The mean of the MLP over all pairs, without making them.
+
+        Its last layer is linear, and a hidden unit is relu(a + b) for one term of each sentence. So the sum
+        over pairs takes each term once for every partner with which it is above zero.
+        """
         first, _, last = self.relate.children()
         assert isinstance(first, nn.Linear)
         left, right, asked = first.weight.chunk(3, dim=1)
-        rows = (objects @ left.T + asked @ query + first.bias).split(max(1, PAIRS // len(objects)))
-        columns = objects @ right.T
-        total = sum(recomputed(len(rows) > 1, _sum_over_pairs, part, columns) for part in rows)
+        a, b = left @ objects.T + (asked @ query + first.bias)[:, None], right @ objects.T  # [unit, sentence]
+        total = (a * _partners(a, b) + b * _partners(b, a)).sum(1)
         mean: Tensor = last(total / len(objects) ** 2)
         return mean
 
 
-def _sum_over_pairs(rows: Tensor, columns: Tensor) -> Tensor:
-    return (rows[:, None] + columns).relu_().sum((0, 1))
+@torch.no_grad()
+def _partners(terms: Tensor, others: Tensor) -> Tensor:
+    """For each term, how many others of its row have a sum with it above zero."""
+    return others.shape[1] - torch.searchsorted(others.sort().values, -terms, right=True)
 
 
 class Mac(nn.Module):
