@@ -32,8 +32,8 @@ PLACES = [
         r"%3B(?:pwd|password)%3D(?P<secret>(?:(?!%3B)[^&\s])+)",
         rf"""[?&](?:{IN_QUERY})=(?P<secret>[^&\s]*[^&\s'"),.])""",
         # The last look-ahead spares source lines in a traceback, such as token=token.
-        rf"""{NAME}=['"]?(?P<secret>{QUOTED}|(?![\w.]*{NAME}[,)])[^\s'"&;]*[^\s'"&;),])""",
-        rf"""{NAME}['"]?\s*:\s*['"](?P<secret>{QUOTED})""",
+        rf"""{NAME}=['"]?(?P<secret>{QUOTED}|(?![\w.]*{NAME}[,)])[^\s'"&;]*[^\s'"&;),.])""",
+        rf"""(?:{NAME}['"]|password|{TOKEN})\s*:\s*['"](?P<secret>{QUOTED})""",
         rf"""(?:password|{TOKEN}):\ +(?P<secret>(?=[a-z]*[^a-z\s.,])[^\s'"]+)""",
         rf"""--[\w-]*{NAME}\ +['"]?(?P<secret>{QUOTED}|[^\s'"-]\S*)""",
         r"""authorization['"]?[:=]\s*b?['"]?(?:basic|bearer|token)\ +(?P<secret>[\w.~+/=-]+)""",
@@ -43,7 +43,8 @@ PLACES = [
 ]
 # Up to the last @, as a password may hold @, / or # that nobody encoded.
 USER_INFO = re.compile(r"(?P<scheme>\b[a-z][\w+.-]{0,40}://)(?P<info>(?!/)(?:(?!://)\S)+)@", re.IGNORECASE)
-HOST = re.compile(r"(?:localhost|[\w-]+(?:\.[\w-]+)+|\[[\da-f:]+\])(?::\d+)?[/?#]", re.IGNORECASE)
+# What follows :// is plainly a host, so a later @ is part of a path or a query.
+HOST = re.compile(r"(?:localhost|[\w-]+(?:\.[\w-]+)+|\[[\da-fA-F:]+\])(?::\d+)?/|[\w-]+(?::\d+)?/[\w/.-]*\?\w+=")
 BASE64 = re.compile(r"(?P<basic>\bBasic )?(?P<code>[A-Za-z0-9+/]{6,}={0,2})")
 
 

@@ -11,7 +11,7 @@ from harness.tracking.values import StoreError
 
 ANOTHER_STORE = "set MLFLOW_TRACKING_URI to another store"
 CHECK_URI = "Set MLFLOW_TRACKING_URI to sqlite:///FILE, a database's URI or an MLflow server's http(s):// address."
-ENCODE = "Check the host and port in MLFLOW_TRACKING_URI, and percent-encode any @ / # ? or : in its password."
+ENCODE = "Check the host and port in MLFLOW_TRACKING_URI, and percent-encode any @ / # ? or : in its password or path."
 LOG_IN = (
     "Set MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD, or MLFLOW_TRACKING_TOKEN, "
     "to an account that may write to the experiment."
@@ -24,6 +24,7 @@ REMEDIES = {
     r"read-?only|unable to open database|Permission denied|not permitted|Not a directory|Is a directory|File exists": (
         f"Make the store and its folder writable, or {ANOTHER_STORE}."
     ),
+    r"\[Errno 2\]": f"Create that folder, or {ANOTHER_STORE}.",
     r"disk is full|No space left": f"Free some space, or {ANOTHER_STORE}.",
     r"authentication failed|Access denied|Login failed|no password supplied|pg_hba|command denied": (
         "Correct the user and password in MLFLOW_TRACKING_URI, or give that user the right to write."

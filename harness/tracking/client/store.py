@@ -1,6 +1,7 @@
 """Opens a store. It looks first, as MLflow retries a faulty database for minutes and migrates an old one unasked."""
 
 import os
+import re
 import urllib.parse
 from pathlib import Path
 
@@ -11,13 +12,14 @@ import sqlalchemy
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from mlflow.environment_variables import MLFLOW_ALLOW_FILE_STORE
+from mlflow.exceptions import MlflowException
 from mlflow.store.db.db_types import DATABASE_ENGINES
-from mlflow.tracking.registry import UnsupportedModelRegistryStoreURIException
 from mlflow.utils.credentials import get_default_host_creds
 from mlflow.utils.rest_utils import http_request
 
+from dsrlm.redaction import HIDDEN, redact
 from harness.tracking.client.diagnosis import ANOTHER_STORE, CHECK_URI, ENCODE, LOG_IN
-from harness.tracking.destination import is_server, sqlite_uri
+from harness.tracking.destination import is_databricks, is_server, sqlite_uri
 from harness.tracking.values import StoreError
 
 
@@ -52,16 +54,18 @@ def open_store(uri: str) -> mlflow.MlflowClient:
         _check_address(uri)
     elif _engine_of(uri) in DATABASE_ENGINES:
         _check_schema(uri)
-    elif (":" not in uri or uri.startswith("file:")) and uri != "databricks" and not MLFLOW_ALLOW_FILE_STORE.get():
+    elif _is_folder(uri) and not MLFLOW_ALLOW_FILE_STORE.get():
         raise StoreError(
-            "MLflow no longer keeps runs in plain files",
-            "Unset MLFLOW_TRACKING_URI, or set it to sqlite:///mlflow.db; `mlflow migrate-filestore` moves old runs "
-            "there. To keep the folder, set MLFLOW_ALLOW_FILE_STORE=true.",
+            "that names a folder, and MLflow no longer keeps runs in plain files",
+            "Set MLFLOW_TRACKING_URI to sqlite:///mlflow.db (`mlflow migrate-filestore` moves old runs there) or to a "
+            "server's http(s):// address. To keep the folder, set MLFLOW_ALLOW_FILE_STORE=true.",
         )
     try:
         return mlflow.MlflowClient(uri)
-    except UnsupportedModelRegistryStoreURIException:
-        raise StoreError("MLflow does not know this scheme", CHECK_URI) from None
+    except MlflowException as error:
+        if type(error).__name__.startswith("Unsupported"):  # the class is private
+            raise StoreError("MLflow does not know this scheme", CHECK_URI) from None
+        raise
 
 
 def check_login(uri: str, experiment: str) -> None:
@@ -77,6 +81,10 @@ def _has_content(database: Path) -> bool:
     return database.exists() and (database.is_dir() or database.stat().st_size > 0)
 
 
+def _is_folder(uri: str) -> bool:
+    return uri.startswith("file:") or not (re.match(r"[a-zA-Z][\w+.-]+:", uri) or is_databricks(uri))
+
+
 def _engine_of(uri: str) -> str:
     return uri.partition(":")[0].partition("+")[0] if ":" in uri else ""
 
@@ -86,20 +94,27 @@ def _database_url(uri: str) -> sqlalchemy.URL:
         url = sqlalchemy.make_url(uri)
     except (ValueError, sqlalchemy.exc.ArgumentError):
         raise StoreError("it is not a valid URI", CHECK_URI if uri.startswith("sqlite") else ENCODE) from None
-    if "@" in (url.host or ""):
-        raise StoreError("it is not a valid URI", ENCODE)
+    _check_host(uri, url.host or "")
     return url
 
 
 def _check_address(uri: str) -> None:
-    """With a bare / or # in it, part of a password would be looked up as a host."""
     try:
         parts = urllib.parse.urlsplit(uri)
-        valid = parts.hostname and parts.port != 0 and " " not in parts.hostname
+        host = parts.hostname if parts.port != 0 else None  # reading a faulty port raises
     except ValueError:
-        valid = False
-    if not valid or ("@" in parts.netloc and "@" in parts.path) or "@" in parts.fragment:
+        host = None
+    if not host or " " in host:
         raise StoreError("it is not a valid address", ENCODE)
+    _check_host(uri, host)
+
+
+def _check_host(uri: str, host: str) -> None:
+    """With a bare @, / or # in a password, a part of it would be looked up as the host, and shown in the error."""
+    address = re.sub(r"\?\w+=.*", "", uri)
+    after_password = address.rpartition("@")[2].lstrip("[").lower()
+    if f"{HIDDEN}@" in redact(address) and not after_password.startswith(host.lower()):
+        raise StoreError("it is not clear where its password ends", ENCODE)
 
 
 def _check_schema(uri: str) -> None:

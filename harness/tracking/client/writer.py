@@ -15,6 +15,7 @@ from harness.tracking.values import ROOT, Experiment, Run, StoredRun, StoreError
 
 PARENT = "mlflow.parentRunId"
 PAGE = 200
+BATCH_METRICS = 800  # a request holds 1,000 values in all
 # Tags that describe one stored run, and so do not pass to the run that replaces it.
 NOT_INHERITED = ("revision", "uploaded", "mlflow.runName", "mlflow.loggedArtifacts")
 
@@ -52,9 +53,9 @@ class Writer:
 
     def write(self, study_id: str, run: Run, run_id: str | None, parent_id: str | None, folder: str | None) -> str:
         """Returns the run's id, which is a new one if the stored run had to be replaced."""
-        stored = self._client.get_run(run_id) if run_id else None
-        if stored and stored.info.lifecycle_stage != "active":
-            raise StoreError(f"the run {run.name} was deleted")
+        stored = self._get_active(run_id) if run_id else None
+        if parent_id and not stored:
+            self._get_active(parent_id)  # MLflow would accept an orphan
         given = {"study": study_id, "key": run.key, PARENT: parent_id, "folder": folder}
         links = {name: value for name, value in given.items() if value}
         inherited = {}
@@ -93,6 +94,12 @@ class Writer:
             self._client.get_experiment(self._experiment.id)
         return progress
 
+    def _get_active(self, run_id: str) -> MlflowRun:
+        stored = self._client.get_run(run_id)
+        if stored.info.lifecycle_stage != "active":
+            raise StoreError(f"the run {stored.info.run_name} was deleted")
+        return stored
+
     def _update(self, stored: MlflowRun, run: Run, links: dict[str, str]) -> None:
         assert self._uploads
         client, run_id = self._client, stored.info.run_id
@@ -106,7 +113,10 @@ class Writer:
         # With a fixed timestamp a point that is sent twice is stored once.
         metrics = [Metric(name, value, milliseconds(run.started), step) for name, value, step in points]
         params = [Param(name, value) for name, value in params_of(run).items() if name not in stored.data.params]
-        tags = tags_of(run) | links | ({} if run.artifacts else {"uploaded": run.revision})
+        tags = tags_of(run) | links | {"revision": run.revision} | ({} if run.artifacts else {"uploaded": run.revision})
+        while len(metrics) > BATCH_METRICS:  # the revision comes last, so that a run which has it has all its points
+            client.log_batch(run_id, metrics[:BATCH_METRICS])
+            del metrics[:BATCH_METRICS]
         client.log_batch(run_id, metrics, params, [RunTag(name, value) for name, value in tags.items()])
 
         if run.status != "RUNNING":
@@ -115,7 +125,6 @@ class Writer:
             self._sent[run_id] = {(name, step) for name, _, step in history}
             if stored.info.status != "RUNNING":
                 client.update_run(run_id, "RUNNING")
-        client.set_tag(run_id, "revision", run.revision)  # last, so that a run which has it has everything
         if run.artifacts:
             self._uploads.add(run_id, run)
 
