@@ -32,10 +32,10 @@ PLACES = [
         r"%3B(?:pwd|password)%3D(?P<secret>(?:(?!%3B)[^&\s])+)",
         rf"""[?&](?:{IN_QUERY})=(?P<secret>[^&\s]*[^&\s'"),.])""",
         # The last look-ahead spares source lines in a traceback, such as token=token.
-        rf"""{NAME}=['"]?(?P<secret>{QUOTED}|(?![\w.]*{NAME}[,)])[^\s'"&;]*[^\s'"&;),.])""",
+        rf"""{NAME}=['"]?(?P<secret>{QUOTED}|(?![\w.]{{0,40}}{NAME}[,)])[^\s'"&;]*[^\s'"&;),.])""",
         rf"""(?:{NAME}['"]|password|{TOKEN})\s*:\s*['"](?P<secret>{QUOTED})""",
         rf"""(?:password|{TOKEN}):\ +(?P<secret>(?=[a-z]*[^a-z\s.,])[^\s'"]+)""",
-        rf"""--[\w-]*{NAME}\ +['"]?(?P<secret>{QUOTED}|[^\s'"-]\S*)""",
+        rf"""(?<![\w-])--[\w-]{{0,40}}{NAME}\ +['"]?(?P<secret>{QUOTED}|[^\s'"-]\S*)""",
         r"""authorization['"]?[:=]\s*b?['"]?(?:basic|bearer|token)\ +(?P<secret>[\w.~+/=-]+)""",
         r"\bbearer\ +(?P<secret>(?=[a-z]*[\d_-])[\w.~+/=-]{8,})",
         r"\b(?P<secret>(?-i:hf_[A-Za-z0-9]{30,}|dapi[0-9a-f]{32}|A[KS]IA[A-Z0-9]{16}|gh[opsu]_[A-Za-z0-9]{30,}))",

@@ -311,8 +311,10 @@ def test_deleted_runs_are_logged_again_in_a_copied_project(project, original):
     assert set(original.rglob("*")) == files
 
 
-def test_a_moved_study_keeps_its_runs_and_a_copy_gets_its_own(project, tmp_path):
-    sweep(project)
+def test_a_moved_study_keeps_its_runs_and_a_copy_gets_its_own(project, original, tmp_path):
+    # As if the study had run here, since the other tests need the original where it is.
+    for table, path in (("experiments", "artifact_location"), ("runs", "artifact_uri"), ("tags", "value")):
+        sql(project / "mlflow.db", f"UPDATE {table} SET {path} = replace({path}, ?, ?)", str(original), str(project))
     before = mlflow_runs(project)[1]
     # As 0.1.0 left them: the study has noted nothing, and no run says what it has uploaded.
     sql(project / "out/record.sqlite", "DELETE FROM facts WHERE key = 'tracking'")
