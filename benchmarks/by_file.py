@@ -4,8 +4,8 @@ import argparse
 from pathlib import Path
 
 from dsrlm.command import run_command
-from dsrlm.tasks.clutrr.reader import parse_csv
-from dsrlm.tasks.clutrr.source import csv_files
+from dsrlm.tasks.clutrr.reader import parse_file
+from dsrlm.tasks.clutrr.source import read_source
 from dsrlm.training.evaluation import accuracies, predict_all
 from dsrlm.training.folder import load_model
 
@@ -15,7 +15,8 @@ def main() -> None:
     parser.add_argument("split", help="an id, a zip or a folder")
     parser.add_argument("folders", type=Path, nargs="+")
     arguments = parser.parse_args()
-    files = {Path(name).name: parse_csv(text, name) for name, text in csv_files(arguments.split, "test").items()}
+    contents = read_source(arguments.split, "test").contents
+    files = {path.name: parse_file(path, content) for path, content in contents.items()}
     print("training", *(f"{name} ({len(rows)} rows)" for name, rows in files.items()), "all", sep=",")
     for folder in arguments.folders:
         model = load_model(folder)

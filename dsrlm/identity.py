@@ -46,10 +46,10 @@ def of_rows(dataset: Dataset, test_rows: Sequence[Example]) -> Identity:
     return {name: _digest(map(_content, rows)) for name, rows in splits.items()}
 
 
-def of_files(config: Config, with_hub: bool = True) -> Identity:
-    """Of all that a training opens by itself."""
-    settings, program = effective(config), get_task(config.data.task).program(config.data)
-    parts = {PROGRAM: meaning(program)}
+def of_files(config: Config, program: Program, with_hub: bool = True) -> Identity:
+    """Of all that a training opens by itself. `program` is its dataset's, which may add to the file's."""
+    settings, written = effective(config), get_task(config.data.task).program(config.data)
+    parts = {PROGRAM: _digest([meaning(written), meaning(program)])}
     for key in MODEL_KEYS:
         name = settings.get(key, "none")
         if name not in NOT_PRETRAINED and (with_hub or Path(name).is_dir()):
@@ -112,10 +112,10 @@ def changes(before: Identity, after: Identity) -> list[str]:
     return lines
 
 
-def check_unchanged(config: Config, planned: Identity) -> None:
+def check_unchanged(config: Config, program: Program, planned: Identity) -> None:
     """Just before a training or a test, which may come hours after its plan, and on another machine."""
     pin_revisions(config, planned)
-    if changed := changes(planned, of_files(config)):
+    if changed := changes(planned, of_files(config, program)):
         raise InputsChanged(changed[0])
 
 

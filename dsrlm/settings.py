@@ -79,6 +79,8 @@ def build(settings: Settings, inherited: Settings | None = None) -> Config:
     """
     merged = {**(inherited or {}), **settings}
     config = validate(merged)
+    if "train.epochs" not in merged:
+        merged = {**get_task(config.data.task).training_length(config.data), **merged}
     unused = unused_settings(config)
     defaults = {**DEFAULTS, **get_task(config.data.task).defaults}
     for key, value in settings.items():

@@ -123,7 +123,7 @@ def with_weights(config: Config, weights: bytes, dataset: Dataset | None = None)
     if dataset and config.model.kind != "dsr":
         model = build_baseline(config, dataset)
     else:
-        model = DsrLm(config, get_task(config.data.task).program(config.data))
+        model = DsrLm(config, dataset.program if dataset else get_task(config.data.task).program(config.data))
     try:
         model.load_state_dict(safetensors.torch.load(weights))
     except (safetensors.SafetensorError, RuntimeError) as error:

@@ -32,7 +32,7 @@ def train(
     check_fits(config, dataset, test_set.rows)
     for note in (*dataset.notes, *test_set.notes):
         say(note)
-    inputs = identity.of_rows(dataset, test_set.rows) | identity.of_files(config)
+    inputs = identity.of_rows(dataset, test_set.rows) | identity.of_files(config, dataset.program)
     codes = {identity.code_id(identity.running_code()): identity.running_code()}
 
     with sole_writer(out):

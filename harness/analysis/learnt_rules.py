@@ -20,7 +20,9 @@ def audit(folder: Path, guessed: bool) -> RuleAudit | None:
         return None
     program = parse_program(read_text(folder / "program.dsr"), str(folder / "program.dsr"))
     learnt, first = _weights(folder / "rules.csv"), _weights(folder / "first_rules.csv")
-    clauses = {program.spell(clause): clause for clause in (*program.candidates(), *program.clauses)}
+    clauses = {program.spell(clause): clause for clause in program.clauses}
+    if learnt.keys() - clauses.keys():  # given rules may stand in a program that is too large to learn
+        clauses |= {program.spell(clause): clause for clause in program.candidates()}
     given = {program.spell(clause) for clause in program.clauses if clause.template in program.prompts}
     top = list(learnt)[:TOP]
     marks = {rule: "" if not given else "given" if rule in given else "not given" for rule in top}

@@ -73,5 +73,5 @@ def _checked_config(spec: TrialSpec) -> Config:
     config = validate(spec.settings)
     if spec.codes:
         identity.check_same_code([*spec.codes.values()][-1], identity.running_code())
-    identity.check_unchanged(config, spec.identity)
+    identity.check_unchanged(config, spec.dataset.program, spec.identity)
     return config

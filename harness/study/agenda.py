@@ -81,9 +81,8 @@ class Agenda:
         except UserError as error:
             # The cause may instead be a file that was edited a moment ago.
             first = arm.configs[0]
-            identity.check_unchanged(first, self.inputs.of(first))
             data.load.cache_clear()
-            self.inputs.load(first.data)
+            identity.check_unchanged(first, self.inputs.load(first.data).dataset.program, self.inputs.of(first))
             return job.changed(params=params, state="failed", own_fault=True, note=str(error))
         settings = effective(config)
         if not arm.space:  # of the base's result, only what this arm takes

@@ -31,9 +31,7 @@ class Inputs:
         self._files: dict[tuple[object, ...], Identity] = {}
 
     def of(self, config: Config) -> Identity:
-        if config.data not in self._rows:
-            self.load(config.data)
-        return self._rows[config.data] | self._of_files(config)
+        return self.load(config.data).identity | self._of_files(config)
 
     def load(self, source: Data) -> data.Loaded:
         """Data that has dropped out of the cache is read again, and must not have changed meanwhile."""
@@ -43,10 +41,11 @@ class Inputs:
         return loaded
 
     def _of_files(self, config: Config) -> Identity:
-        names = tuple(map(effective(config).get, TRAINER_PATH_KEYS))
+        program = self.load(config.data).dataset.program
+        names = (program.text, *map(effective(config).get, TRAINER_PATH_KEYS))
         if names not in self._files:
             try:
-                self._files[names] = identity.of_files(config, self._with_hub)
+                self._files[names] = identity.of_files(config, program, self._with_hub)
             except HubUnreachable as error:
                 if not self._on_unreachable_hub:
                     raise
@@ -60,16 +59,17 @@ def describe(plan: Plan, arm: Arm, inputs: Inputs) -> ArmRecord:
     """Reads all that the arm will use, so that a faulty file or setting stops the command before any trial."""
     try:
         # By their data, so that each is loaded once.
-        for config in sorted(arm.configs, key=lambda config: repr(config.data)):
+        configs, identities = sorted(arm.configs, key=lambda config: repr(config.data)), []
+        for config in configs:
             dataset, test_set, _ = inputs.load(config.data)
             check_fits(config, dataset, test_set.rows)
-        identities = [inputs.of(config) for config in arm.configs]
+            identities.append(inputs.of(config))
         if arm.space:
-            _check_same_rows(arm.configs, identities)
+            _check_same_rows(configs, identities)
     except UserError as error:
         raise UserError(str(error) if arm.name == BASE else f"arms: {arm.name}: {error}") from None
     parts = dict.fromkeys(part for own in identities for part in own)
-    digests = {part: " ".join(dict.fromkeys(own[part] for own in identities if part in own)) for part in parts}
+    digests = {part: " ".join(sorted({own[part] for own in identities if part in own})) for part in parts}
     signature = plan.signature(arm)
     if arm.space and not can_be_pruned(arm):
         del signature["search.pruner"]
