@@ -14,6 +14,9 @@ M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 def prepare(config: Config) -> None:
     torch.set_num_threads(int(config.train.threads))
+    if config.train.device == "cuda":
+        # cuDNN's attention plans anew for each shape of batch, and nearly every batch has its own.
+        torch.backends.cuda.enable_cudnn_sdp(False)
     if platform.libc_ver()[0] == "glibc":
         # Otherwise every step returns its activations to the system and faults them in again.
         libc = ctypes.CDLL(None)
