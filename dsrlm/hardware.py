@@ -17,6 +17,8 @@ def prepare(config: Config) -> None:
     if config.train.device == "cuda":
         # cuDNN's attention plans anew for each shape of batch, and nearly every batch has its own.
         torch.backends.cuda.enable_cudnn_sdp(False)
+        # Otherwise an LSTM in fp32 rounds to 10 bits.
+        torch.backends.cudnn.allow_tf32 = False
     if platform.libc_ver()[0] == "glibc":
         # Otherwise every step returns its activations to the system and faults them in again.
         libc = ctypes.CDLL(None)
