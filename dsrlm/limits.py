@@ -14,6 +14,7 @@ from dsrlm.reasoner.parser import parse_rule
 from dsrlm.reasoner.program import TEMPLATES, Program, Rule
 from dsrlm.tasks.base import Dataset, Example
 from dsrlm.tasks.story import Story
+from dsrlm.training.progress import validation_steps
 
 MAX_BATCH_BYTES = 2 * GIB
 # How many tensors the size of a batch's facts a training step holds at once.
@@ -43,6 +44,13 @@ def check_fits(config: Config, dataset: Dataset, test_rows: Sequence[Example]) -
             _check_reasoner(config, dataset.program, split, rows, key)
     if trains:
         _check_batch(config, dataset)
+    if "optim.toggle_period" not in unused:
+        steps = validation_steps(config.train, len(dataset.train))[-1]
+        if config.optim.toggle_period >= steps:
+            raise UserError(
+                f"optim.toggle_period is {config.optim.toggle_period}, but the training has only {steps} steps, "
+                "so the rules would never learn. Lower it."
+            )
 
 
 def check_true_facts(config: Config, rows: Iterable[Example], noun: str = "row") -> None:

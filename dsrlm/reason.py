@@ -10,7 +10,7 @@ from dsrlm.command import Parser, run_command, user_path
 from dsrlm.config import Natural, Provenance, Share
 from dsrlm.effects import check_engine
 from dsrlm.errors import UserError, parse_as
-from dsrlm.files import read_text
+from dsrlm.files import parse_json, read_text
 from dsrlm.reasoner.joins import COMPOSITE
 from dsrlm.reasoner.memory import Load
 from dsrlm.reasoner.program import MAX_ENTITIES, Clause, Program, instantiate
@@ -91,10 +91,7 @@ def solve_all(cases: list[Case], provenance: str, k: int, engine: str) -> list[d
 
 
 def read_cases(path: Path) -> list[Case]:
-    try:
-        content = json.loads(read_text(path))
-    except json.JSONDecodeError as error:
-        raise UserError(f"{path} is not JSON: {error}") from None
+    content = parse_json(read_text(path), path)
     rows = content.get("cases") if isinstance(content, dict) else content
     if not isinstance(rows, list):
         raise UserError(f"{path} must hold a list of cases, or an object with one under cases")

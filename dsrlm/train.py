@@ -19,7 +19,7 @@ def main() -> None:
 
     for name, value in train(config, arguments.out, arguments.accept_changed_code).items():
         if name == "val/accuracy" or name.startswith("test/"):
-            print(f"{name:<24}{value:.4f}")
+            print(f"{name:<30}{value:.4f}" if "accuracy" in name else f"{name:<30}{value:g}")
     print(f"The training is in {arguments.out}")
 
 

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 
 import psutil
 
-MARK = "DSRLM_RAY_FOLDER"  # in the environment of each of that Ray's processes, and of no other
+MARK = "DSRLM_RAY_FOLDER"  # in the environment of that Ray's processes, and of no other
 
 
 @contextlib.contextmanager
@@ -28,16 +28,21 @@ def reaping(folder: str) -> Iterator[None]:
             del os.environ[MARK]
 
 
-def _marked(folder: str) -> list[psutil.Process]:
-    return [p for p in psutil.process_iter(["environ"]) if (p.info["environ"] or {}).get(MARK) == folder]
+def _belongs(process: psutil.Process, folder: str) -> bool:
+    if process.environ().get(MARK) == folder:
+        return True
+    # Ray's agents overwrite their environment with their title, but they log to the folder.
+    is_rays = " ".join(process.cmdline()).startswith("ray::")
+    return is_rays and any(file.path.startswith(os.path.realpath(folder) + os.sep) for file in process.open_files())
 
 
 def main(folder: str) -> None:
     sys.stdin.read()  # until the driver closes the pipe, or dies
     for _ in range(3):  # one of them may be starting another
-        for process in _marked(folder):
-            with contextlib.suppress(psutil.NoSuchProcess):
-                process.kill()
+        for process in psutil.process_iter():
+            with contextlib.suppress(psutil.Error):
+                if _belongs(process, folder):
+                    process.kill()
     shutil.rmtree(folder, ignore_errors=True)
 
 

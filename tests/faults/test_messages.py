@@ -101,3 +101,8 @@ def test_random_first_rules_are_not_called_guesses(stored):
     run("harness.report", "runs/sweep", cwd=stored)
     page = (stored / "runs/sweep/report.html").read_text()
     assert "learnt rules are among" in page and "first guess" not in page
+
+
+def test_a_toggle_period_that_never_reaches_the_rules_is_refused(tmp_path):
+    spec = GRAPH_SWEEP.replace("backbone: none", "backbone: bilstm")
+    assert "the rules would never learn" in dry_run(tmp_path, spec, "--set", "optim.toggle_period=50", code=2)

@@ -317,7 +317,7 @@ def test_a_moved_study_keeps_its_runs_and_a_copy_gets_its_own(project, original,
         sql(project / "mlflow.db", f"UPDATE {table} SET {path} = replace({path}, ?, ?)", str(original), str(project))
     before = mlflow_runs(project)[1]
     # As 0.1.0 left them: the study has noted nothing, and no run says what it has uploaded.
-    sql(project / "out/record.sqlite", "DELETE FROM facts WHERE key = 'tracking'")
+    sql(project / "out/record.sqlite", "UPDATE record SET value = json_remove(value, '$.tracking')")
     sql(project / "mlflow.db", "DELETE FROM tags WHERE key = 'uploaded'")
     renamed = project.rename(tmp_path / "renamed")
     (renamed / "out").rename(renamed / "moved")
@@ -365,11 +365,11 @@ def test_a_database_deleted_in_mid_study_is_made_again_and_arms_follow_the_recor
     intact = record.read_bytes()
 
     def change(key, **fields):
-        [(job,)] = sql(record, "SELECT value FROM jobs WHERE key = ?", key)
-        sql(record, "UPDATE jobs SET value = ? WHERE key = ?", json.dumps(json.loads(job) | fields), key)
+        [(job,)] = sql(record, "SELECT value FROM record WHERE key = ?", key)
+        sql(record, "UPDATE record SET value = ? WHERE key = ?", json.dumps(json.loads(job) | fields), key)
 
     # An arm is removed, and a seed that started again has diverged before its first report.
-    sql(record, "UPDATE facts SET value = json_remove(value, '$.given') WHERE key = 'arms'")
+    (tmp_path / "arms.yaml").write_text(ABLATION.replace("given:", "other:"))
     now, note = time.time(), f"Traceback\nnot finite at https://ann:{ENCODED}@host"
     change("seed-1/base", state="diverged", started=now, updated=now, reports=[], metrics={}, note=note)
     assert not lines_about_mlflow(run(*command, 2, "--arms", "base", cwd=tmp_path))
@@ -383,6 +383,7 @@ def test_a_database_deleted_in_mid_study_is_made_again_and_arms_follow_the_recor
 
     # The arm returns, and the mean has a second seed again.
     record.write_bytes(intact)
+    (tmp_path / "arms.yaml").write_text(ABLATION)
     assert not lines_about_mlflow(run(*command, 2, cwd=tmp_path))
     runs = mlflow_runs(tmp_path)[1]
     assert {key: logged.data.metrics for key, logged in runs.items()} == {

@@ -178,9 +178,8 @@ def test_a_study_with_no_result_may_be_changed(tmp_path):
 def test_an_arm_whose_search_failed_is_named_and_records_only_what_it_inherited(tmp_path):
     arms = {"broken": {"loss.anchor": 0, "space": RANGE}, "fixed": {"loss.w2": 0.9}}
     controller = controller_for(tmp_path, AblationSpec, arms=arms, seeds=1, search={"trials": 1})
-    assert [job.params for job in work(controller, raises=lambda job: job.arm == "broken").select("seed", "fixed")] == [
-        {}
-    ]
+    record = work(controller, raises=lambda job: job.arm == "broken")
+    assert [job.params for job in record.select("seed", "fixed")] == [{}]
     with pytest.raises(UserError, match="arm broken is complete"):
         check_seeds(controller.record)
 
