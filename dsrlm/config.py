@@ -58,7 +58,7 @@ class Model(Section):
     """`dsr`, or a baseline: `classifier`, `attention`, `lstm`, `relation_network`, `mac`, `gat`, `prompted`,
     `majority` or `names`."""
     backbone: Name = "auto"
-    """A Hugging Face name or folder, `bilstm`, or `none` for the true graph.
+    """A Hugging Face name (or `name@revision`) or folder, `bilstm`, or `none` for the true graph.
     `auto` is RoBERTa-base on a GPU and MiniLM-L6 on a CPU."""
     vectors: Name | None = None
     """Word vectors for `bilstm`, in word2vec's text format. Without them it learns its own."""
@@ -160,7 +160,7 @@ class Prompt(Section):
 
 class Train(Section):
     epochs: Positive = 2.0
-    """Passes over the training rows; may be a fraction."""
+    """Passes over the training rows; may be a fraction. Left out, a small CLUTRR set gets more."""
     batch_size: Count = 16
     """Stories a step."""
     validations: Count = 4

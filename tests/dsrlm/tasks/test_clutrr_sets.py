@@ -5,6 +5,7 @@ import re
 import pytest
 
 from dsrlm.config import Data
+from dsrlm.format_1 import data_checksums
 from dsrlm.tasks.base import by_k, checksum
 from dsrlm.tasks.clutrr.names import VALIDATION_NAMES
 from dsrlm.tasks.clutrr.task import TASK
@@ -108,13 +109,17 @@ def test_a_small_set_trains_for_more_epochs(tmp_path, rows, length):
     assert tuple(TASK.training_length(Data(path=str(tmp_path))).values()) == length
 
 
+def format_1_checksums(data):
+    dataset = TASK.dataset(data)
+    [of_data] = data_checksums(dataset, [])
+    return of_data[:10], checksum(TASK.test_set(data, dataset).rows)[:10]
+
+
 def test_stored_studies_still_find_their_generated_rows():
     data = Data(path="generated", rows=200, eval_rows=4)
-    dataset = TASK.dataset(data)
-    assert (dataset.checksum[:10], checksum(TASK.test_set(data, dataset).rows)[:10]) == ("6addbd45cf", "89d626e9fe")
+    assert format_1_checksums(data) == ("6addbd45cf", "89d626e9fe")
 
 
 def test_stored_studies_still_find_the_papers_rows(shared):
     data = Data(path=str(shared / "clutrr/data_089907f8.zip"))
-    dataset = TASK.dataset(data)
-    assert (dataset.checksum[:10], checksum(TASK.test_set(data, dataset).rows)[:10]) == ("aa8cb75b98", "930fb43f42")
+    assert format_1_checksums(data) == ("aa8cb75b98", "930fb43f42")
