@@ -60,6 +60,8 @@ def run_command(main: Callable[[], None]) -> None:
         _end(130, f"Interrupted. To go on, run the same command again:\n  {this_command()}")
     except (UserError, OSError) as error:
         _end(2, f"error: {error}")
+    except FloatingPointError as error:
+        _end(2, f"error: the training diverged: {error}. Lower its learning rates.")
     except Exception as error:
         if not is_out_of_memory(error):
             raise

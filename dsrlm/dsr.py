@@ -11,7 +11,7 @@ from dsrlm.config import Config
 from dsrlm.extraction import losses
 from dsrlm.extraction.extractor import Extraction, Extractor
 from dsrlm.limits import check_true_facts
-from dsrlm.model import NO_ANSWER, Model, Prediction, true_graph
+from dsrlm.model import NO_ANSWER, Model, Prediction, finite, true_graph
 from dsrlm.reasoner.constraints import violation
 from dsrlm.reasoner.engine import Problem, answer
 from dsrlm.reasoner.program import Program
@@ -65,7 +65,7 @@ class DsrLm(Model):
         return {name: (weight, term()) for key, (name, term) in terms.items() if (weight := self.in_effect.get(key))}
 
     def predict(self, batch: Sequence[Example]) -> list[Prediction]:
-        facts = self.extractor([row.story for row in batch]).facts if self.extractor else self.true_facts(batch)
+        facts = finite(self.extractor([row.story for row in batch]).facts) if self.extractor else self.true_facts(batch)
         answers = self.answers(self.problem(batch, facts, self.rules.select(batch)), best_only=not batch[0].hypothesis)
         names, predictions = self.program.relations, []
         for example, p, own_facts in zip(batch, answers.cpu().numpy(), facts.cpu().numpy(), strict=True):

@@ -26,6 +26,13 @@ class Model(nn.Module):
         raise NotImplementedError
 
 
+def finite(outputs: Tensor) -> Tensor:
+    """Huge weights are finite while their products are not, and the likeliest of NaNs would pass for an answer."""
+    if not outputs.isfinite().all():
+        raise FloatingPointError("the model's output is not finite")
+    return outputs
+
+
 def true_graph(batch: Sequence[Example], program: Program) -> Tensor:
     """[story, subject, object, relation], all zero for a story that lists no facts."""
     size = max(len(example.story.entities) for example in batch)

@@ -161,5 +161,9 @@ def read_stored_config(folder: Path) -> Config:
     return validate({key: value for key, value in settings.items() if key not in ("rules.init", "rules.file")})
 
 
+def dump_settings(settings: Settings) -> str:
+    return dump_yaml({"version": FORMAT_VERSION, **nest(settings)})
+
+
 def dump_config(config: Config) -> str:
-    return dump_yaml({"version": FORMAT_VERSION, **nest(effective(config))})
+    return dump_settings(effective(config))

@@ -23,9 +23,9 @@ def main() -> None:
     changes = {"seeds": arguments.seeds} if arguments.seeds else {}
     plan = functools.partial(plan_ablation, only=arguments.arms)
     make_plan = planner(AblationSpec, arguments.spec, changes, plan, parse_assignments(arguments.set))
-    if record := run_study(make_plan, Options.of(arguments)):
-        show_conclusion(record)
-        check_seeds(record)
+    if study := run_study(make_plan, Options.of(arguments)):
+        show_conclusion(study.record)
+        check_seeds(study.plan, study.record)
 
 
 if __name__ == "__main__":

@@ -12,13 +12,15 @@ def main() -> None:
     arguments = parser.parse_args()
 
     from dsrlm.files import write_atomically
-    from harness.study.results import exported, winner
+    from harness.study.results import exported, missing_files, winner
     from harness.study.storage import Record
 
     record = Record(arguments.folder)
     best = winner(record)
     write_atomically(arguments.output, exported(record, best))
     print(f"Wrote trial {best.number} (val/accuracy {best.score:.4f}) to {arguments.output}")
+    for path in missing_files(record, best):
+        print(f"It names {path}, which is not there. If the project has moved, run the sweep again to update it.")
     if not record.metadata.concluded:
         print("The sweep is unfinished, so this is only its leader so far. Export again when it has ended.")
 

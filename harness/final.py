@@ -22,9 +22,9 @@ def main() -> None:
     make_plan = functools.partial(
         plan_final, locate(arguments.config), parse_assignments(arguments.set), arguments.seeds
     )
-    if record := run_study(make_plan, Options.of(arguments)):
-        show_conclusion(record)
-        check_seeds(record)
+    if study := run_study(make_plan, Options.of(arguments)):
+        show_conclusion(study.record)
+        check_seeds(study.plan, study.record)
 
 
 if __name__ == "__main__":

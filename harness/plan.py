@@ -73,8 +73,13 @@ class Plan:
     def signature(self, arm: Arm) -> Settings:
         """The settings that must stay the same for the arm's stored results to be comparable with new ones."""
         searched = set(arm.space or set(arm.base_space) - set(arm.own))
-        settings = {key: value for config in arm.configs for key, value in effective(config).items()}
-        signature = {key: value for key, value in settings.items() if key not in searched}
+        signature = {}
+        for point, config in zip(arm.corners, arm.configs, strict=True):
+            for key, value in effective(config).items():
+                if key not in searched:
+                    signature[key] = value
+                elif key not in point:
+                    signature[f"{key}, where it is not searched"] = value
         signature["on a GPU"] = bool(self.share.gpus)
         if arm.space:
             fixed = {"seed", "sampler", "pruner"} | ({"trials"} if self.seeds else set())

@@ -18,8 +18,8 @@ def main() -> None:
 
     changes = {"search": {"trials": arguments.trials}} if arguments.trials else {}
     make_plan = planner(SweepSpec, arguments.spec, changes, plan_sweep, parse_assignments(arguments.set))
-    if record := run_study(make_plan, Options.of(arguments)):
-        show_conclusion(record)
+    if study := run_study(make_plan, Options.of(arguments)):
+        show_conclusion(study.record)
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from dsrlm.extraction.pieces import story_pieces
-from dsrlm.model import Model, Prediction
+from dsrlm.model import Model, Prediction, finite
 from dsrlm.reasoner.recompute import recomputed
 from dsrlm.tasks.base import Example
 
@@ -28,7 +28,8 @@ class Classifier(Model):
         return {"answer": (1.0, nn.functional.cross_entropy(logits, targets))}
 
     def predict(self, batch: Sequence[Example]) -> list[Prediction]:
-        return [Prediction(self.labels[number]) for number in self.output(self.features(batch)).argmax(-1).tolist()]
+        logits = finite(self.output(self.features(batch)))
+        return [Prediction(self.labels[number]) for number in logits.argmax(-1).tolist()]
 
 
 def mlp(inputs: int, hidden: int, outputs: int) -> nn.Module:

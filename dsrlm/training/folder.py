@@ -18,7 +18,7 @@ from dsrlm.files import dump_csv
 from dsrlm.hardware import device_name, for_evaluation_here, prepare
 from dsrlm.identity import Code, Identity
 from dsrlm.model import Model
-from dsrlm.settings import dump_config, read_stored_config
+from dsrlm.settings import dump_config, effective, read_stored_config
 from dsrlm.tasks import get_task
 from dsrlm.tasks.base import Dataset, TestSet, checksum
 from dsrlm.training.evaluation import accuracies, predict_all
@@ -30,10 +30,16 @@ EXPLAINED_FAILURES = 6
 Files = dict[str, bytes]
 
 
-def origin(inputs: Identity, codes: Mapping[str, Code]) -> dict[str, Any]:
+def origin(config: Config, inputs: Identity, codes: Mapping[str, Code]) -> dict[str, Any]:
     """The part of run.json that is known from the start. `codes` are all that have worked on it, by their ids."""
     code_id = identity.code_id(identity.running_code())
-    return {"version": FORMAT_VERSION, "identity": inputs, "code_id": code_id, "codes": dict(codes)}
+    return {
+        "version": FORMAT_VERSION,
+        "settings": effective(config),
+        "identity": inputs,
+        "code_id": code_id,
+        "codes": dict(codes),
+    }
 
 
 def export(trainer: Trainer, origin: Mapping[str, Any]) -> Files:

@@ -10,6 +10,7 @@ import safetensors
 
 from dsrlm.errors import UserError
 from dsrlm.files import csv_rows, read_mapping, read_text
+from dsrlm.reasoner.parser import parse_program
 
 WEIGHTS = "weights.safetensors"
 RULE_FILES = ("program.dsr", "rules.csv", "first_rules.csv")
@@ -37,8 +38,8 @@ def damage(folder: Path, tested: bool, with_weights: bool) -> str:
     names = {"config.yaml", "metrics.json", WEIGHTS, *checksums}
     if tested:
         names.add("predictions.csv")
-    if any((folder / name).exists() for name in RULE_FILES):
-        names.update(RULE_FILES)
+    if any((folder / name).exists() for name in RULE_FILES):  # it is no baseline
+        names.update(RULE_FILES, ["failures.json"] * tested)
     if not with_weights:
         names.remove(WEIGHTS)
     for name in sorted(names):
@@ -62,6 +63,11 @@ def _looks_whole(path: Path) -> bool:
             return "threads" in read_mapping(path).get("train", ())  # its last line
         elif path.suffix == ".json":
             json.loads(read_text(path))
+        elif path.name == "program.dsr":
+            return bool(parse_program(read_text(path), str(path)).relations)
+        elif path.name in RULE_FILES:  # both list the same rules
+            texts = [read_text(path.with_name(name)) for name in ("rules.csv", "first_rules.csv")]
+            return texts[0].count("\n") == texts[1].count("\n") and all(text.endswith("\n") for text in texts)
         elif path.name == "predictions.csv":
             rows = [row for _, row in csv_rows(read_text(path), path, ("label", "prediction"))]
             right = sum(row["label"] == row["prediction"] for row in rows)

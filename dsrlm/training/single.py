@@ -16,7 +16,7 @@ from dsrlm.settings import Settings, differences, dump_config, effective, flatte
 from dsrlm.tasks import get_task
 from dsrlm.tasks.base import Dataset, TestSet, checksum
 from dsrlm.training import checkpoint, folder
-from dsrlm.training.integrity import damage, read_metrics, read_run
+from dsrlm.training.integrity import WEIGHTS, damage, read_metrics, read_run
 from dsrlm.training.trainer import Trainer
 
 CHECKPOINT = "checkpoint.safetensors"
@@ -36,7 +36,7 @@ def train(
     codes = {identity.code_id(identity.running_code()): identity.running_code()}
 
     with sole_writer(out):
-        if not (out / "config.yaml").exists() and not read_run(out) and any(out.glob("[!.]*")):
+        if not _is_ours(out):
             raise UserError(f"{out} holds other files. Choose a new or empty --out.")
         finished = (out / "metrics.json").exists()
         saved = None if finished else _read_checkpoint(out, say)
@@ -60,9 +60,9 @@ def train(
             for name in ("metrics.json", CHECKPOINT):
                 (out / name).unlink(missing_ok=True)
 
-        origin = folder.origin(inputs, codes)
-        write_atomically(out / "config.yaml", dump_config(config))
+        origin = folder.origin(config, inputs, codes)
         write_atomically(out / "run.json", folder.as_json(origin))
+        write_atomically(out / "config.yaml", dump_config(config))
         _advance_to_end(trainer, out / CHECKPOINT)
         files = folder.export(trainer, origin)
         write_files(out, files | folder.test(trainer.model, test_set, files))
@@ -70,6 +70,15 @@ def train(
     if len(codes) > 1:
         say(f"It was trained with several versions of the code, in this order: {', '.join(codes)}.")
     return read_metrics(out)
+
+
+def _is_ours(out: Path) -> bool:
+    """Empty, or a training's. A project's folder has a config.yaml too, and must never be written over."""
+    names = {file.name for file in out.glob("[!.]*")}
+    if not names or read_run(out).keys() & {"identity", "data_checksum"}:
+        return True
+    written_by_us = {"version", "train.threads"} <= _stored_settings(out).keys()
+    return written_by_us and (names <= {"config.yaml", "run.json"} or bool(names & {CHECKPOINT, WEIGHTS}))
 
 
 def _read_checkpoint(out: Path, say: Callable[[str], object]) -> checkpoint.Checkpoint | None:
@@ -89,8 +98,9 @@ def _read_checkpoint(out: Path, say: Callable[[str], object]) -> checkpoint.Chec
 
 
 def _stored_settings(out: Path) -> Settings:
+    """From run.json where it has them, as a user may have edited config.yaml."""
     try:
-        return flatten(read_mapping(out / "config.yaml"))
+        return read_run(out).get("settings") or flatten(read_mapping(out / "config.yaml"))
     except UserError:
         return {}
 
@@ -125,8 +135,8 @@ def _advance_to_end(trainer: Trainer, path: Path) -> None:
         while not trainer.finished:
             try:
                 report = trainer.advance(lambda step: progress.update(bar, completed=step))
-            except FloatingPointError as error:
+            except FloatingPointError:
                 path.unlink(missing_ok=True)  # it leads nowhere, and would tie the folder to these settings
-                raise UserError(f"the training diverged: {error}. Lower its learning rates.") from None
+                raise
             write_atomically(path, checkpoint.dump(trainer.checkpoint()))
             progress.print(f"step {report.step} of {trainer.steps}: val/accuracy {report.score:.4f}")

@@ -24,7 +24,13 @@ def write_report(record: Record) -> Path:
     findings = Findings(record)
     featured = findings.featured
     trained = findings.folder_of(featured) if featured else None
-    if featured and trained and artifacts.damage(trained, featured, tested=False, with_weights=False):
+    if (
+        featured
+        and trained
+        and artifacts.damage(
+            trained, featured, tested=featured.kind == "seed" or featured == findings.winner, with_weights=False
+        )
+    ):
         trained = None
     guessed = bool(featured and featured.settings.get("rules.init", "random") != "random")
     rules = learnt_rules.audit(trained, guessed) if trained else None

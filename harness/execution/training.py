@@ -46,7 +46,7 @@ def run_training(spec: TrialSpec) -> Iterator[TrialResult]:
         rules = model.rules.in_words()[:LOGGED_RULES] if isinstance(model, DsrLm) and trainer.best is report else ()
         if not trainer.finished:
             yield TrialResult("running", report, settings, about, rules, checkpoint.dump(trainer.checkpoint()))
-    files = folder.export(trainer, folder.origin(spec.identity, spec.codes))
+    files = folder.export(trainer, folder.origin(trainer.config, spec.identity, spec.codes))
     if spec.test_set:
         files |= folder.test(trainer.model, spec.test_set, files)
     yield TrialResult("complete", report, settings, about, rules, files=files)
@@ -61,7 +61,7 @@ def test_winner(trained: Path, spec: TrialSpec) -> dict[str, bytes]:
     # The trainer may have been imported only now, long after the command began.
     identity.check_same_code(identity.running_code(), identity.read_code())
     config = _checked_config(spec)
-    run = integrity.read_run(trained) | folder.origin(spec.identity, spec.codes)
+    run = integrity.read_run(trained) | folder.origin(config, spec.identity, spec.codes)
     names = {integrity.WEIGHTS, "metrics.json", *integrity.RULE_FILES}
     files = {name: (trained / name).read_bytes() for name in names if (trained / name).exists()}
     files |= {"config.yaml": dump_config(config).encode(), "run.json": json.dumps(run).encode()}

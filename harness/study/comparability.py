@@ -1,7 +1,9 @@
 """The one place that decides whether a study's results may stand beside each other. It runs when planning."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import replace
 
 from dsrlm import format_1, identity
 from dsrlm.config import Config, Data
@@ -9,10 +11,11 @@ from dsrlm.errors import UserError
 from dsrlm.hub import HubUnreachable
 from dsrlm.identity import TEST_ROWS, VALIDATION_ROWS, Identity, InputsChanged
 from dsrlm.limits import check_fits
-from dsrlm.settings import TRAINER_PATH_KEYS, differences, effective
+from dsrlm.settings import NOT_PATHS, PATH_KEYS, TRAINER_PATH_KEYS, Settings, differences, effective
 from dsrlm.training.progress import validation_steps
 from harness import data
 from harness.plan import Arm, Plan
+from harness.search.space import Space
 from harness.study.migration import format_1_changes
 from harness.study.storage import Record
 from harness.study.types import BASE, ArmRecord
@@ -59,21 +62,24 @@ def describe(plan: Plan, arm: Arm, inputs: Inputs) -> ArmRecord:
     """Reads all that the arm will use, so that a faulty file or setting stops the command before any trial."""
     try:
         # By their data, so that each is loaded once.
-        configs, identities = sorted(arm.configs, key=lambda config: repr(config.data)), []
-        for config in configs:
+        identities = {}
+        for config in sorted(arm.configs, key=lambda config: repr(config.data)):
             dataset, test_set, _ = inputs.load(config.data)
             check_fits(config, dataset, test_set.rows)
-            identities.append(inputs.of(config))
+            identities[config] = inputs.of(config)
         if arm.space:
-            _check_same_rows(configs, identities)
+            _check_same_rows({config.data: own for config, own in identities.items()})
     except UserError as error:
         raise UserError(str(error) if arm.name == BASE else f"arms: {arm.name}: {error}") from None
-    parts = dict.fromkeys(part for own in identities for part in own)
-    digests = {part: " ".join(sorted({own[part] for own in identities if part in own})) for part in parts}
+    digests = defaultdict(list)
+    for config in arm.configs:  # in the space's order, so that two files cannot trade places
+        for part, digest in identities[config].items():
+            digests[part].append(digest)
     signature = plan.signature(arm)
     if arm.space and not can_be_pruned(arm):
         del signature["search.pruner"]
-    return ArmRecord(signature=signature, identity=digests, own=arm.own, space=arm.space)
+    joined = {part: " ".join(dict.fromkeys(found)) for part, found in digests.items()}
+    return ArmRecord(signature=signature, identity=joined, own=arm.own, space=arm.space)
 
 
 def check_pruner(plan: Plan) -> None:
@@ -92,8 +98,7 @@ def can_be_pruned(arm: Arm) -> bool:
     )
 
 
-def _check_same_rows(configs: Sequence[Config], identities: Sequence[Identity]) -> None:
-    by_source = {config.data: own for config, own in zip(configs, identities, strict=True)}
+def _check_same_rows(by_source: dict[Data, Identity]) -> None:
     for part in (VALIDATION_ROWS, TEST_ROWS):
         causes = [
             [f"data.{name}" for name, value in one if getattr(other, name) != value]
@@ -126,8 +131,8 @@ def adopt(record: Record, plan: Plan, inputs: Inputs, planned: dict[str, ArmReco
         for job in list(record.jobs.values()) if changes else ():
             if job.arm == arm.name:  # it never ran as far as a validation
                 record.forget(job)
-        if arm.name in arms and not changes:  # a dry run may not have seen every part
-            now = now.changed(identity=arms[arm.name].identity | now.identity, equals_base=arms[arm.name].equals_base)
+        if arm.name in arms and not changes:
+            now = _carry_over(record, arm, arms[arm.name], now)
         arms[arm.name] = now
     record.update(
         arms={name: arms[name] for name in plan.arm_names if name in arms},
@@ -135,12 +140,47 @@ def adopt(record: Record, plan: Plan, inputs: Inputs, planned: dict[str, ArmReco
     )
 
 
+def _carry_over(record: Record, arm: Arm, stored: ArmRecord, now: ArmRecord) -> ArmRecord:
+    """The arm is as it was, but the files that a search chooses between may have moved."""
+    before = stored.space or record.metadata.arms[BASE].space
+    after = arm.space or arm.base_space
+    places = {
+        old: new
+        for key in before.keys() & after.keys() & set(PATH_KEYS)
+        for old, new in zip(before[key].choices, after[key].choices, strict=False)
+        if old is not None
+    }
+    for job in [job for job in record.jobs.values() if job.arm == arm.name]:
+        params = {key: places.get(value, value) if key in PATH_KEYS else value for key, value in job.params.items()}
+        if params != job.params:
+            record.amend(job.changed(params=params))
+    # A dry run may not have seen every part of the identity.
+    return now.changed(identity=stored.identity | now.identity, equals_base=stored.equals_base)
+
+
+def _without_places(space: Space) -> Space:
+    """Choices between files count by their order and their content, which is in the identity."""
+
+    def plain(key: str, values: tuple[object, ...]) -> tuple[object, ...]:
+        choices = space[key].choices
+        named = key in PATH_KEYS
+        return tuple(f"file {choices.index(v) + 1}" if named and v not in (None, *NOT_PATHS) else v for v in values)
+
+    return {
+        key: replace(one, choices=plain(key, one.choices), when=tuple((k, plain(k, v)) for k, v in one.when))
+        for key, one in space.items()
+    }
+
+
 def _changes(record: Record, arm: Arm, stored: ArmRecord, now: ArmRecord) -> list[str]:
-    keys = {**stored.space, **now.space}
-    before, after = (
-        one.signature | {f"space.{key}": str(one.space.get(key, "not searched")) for key in keys}
-        for one in (stored, now)
-    )
+    def settings(one: ArmRecord) -> Settings:
+        # Format 1 did not record what each choice held.
+        space = one.space if stored.format_1_checksums else _without_places(one.space)
+        searched = {f"space.{key}": str(space.get(key, "not searched")) for key in {**stored.space, **now.space}}
+        taken = {f"{key} from the base's search": key not in one.own for key in arm.base_space}
+        return one.signature | searched | taken
+
+    before, after = settings(stored), settings(now)
     changes = differences(before, after)
     changes += identity.changes(stored.identity, now.identity)
     if stored.format_1_checksums:

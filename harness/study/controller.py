@@ -19,6 +19,7 @@ from harness.study.types import BASE, Job, TrialResult, TrialSpec, WorkerInfo, r
 
 CLOCK_SAVED_EVERY = 5.0
 ERROR_FILE = "error.txt"
+PRECISION = "train.precision"
 
 
 class Controller:
@@ -65,7 +66,9 @@ class Controller:
 
     def spec_of(self, job: Job) -> TrialSpec:
         metadata = self.record.metadata
-        settings = metadata.arms[job.arm].relocated(job.settings)
+        settings = metadata.arms[job.arm].relocated(job)
+        if settings.get(PRECISION) == "auto":
+            settings[PRECISION] = self._precision()
         config = validate(settings)
         dataset, test_set, _ = self.inputs.load(config.data)
         checkpoint = artifacts.checkpoint_of(self.record, job)
@@ -86,6 +89,11 @@ class Controller:
             raise InputsChanged(result.note)
         if result.status == "damaged checkpoint":
             self._damaged[key] = "its checkpoint is missing or damaged"
+        # It may have begun before any other had reported.
+        ran = job.settings.get(PRECISION) == "auto" and result.settings.get(PRECISION)
+        if ran and self._precision() not in ("auto", ran):
+            self._damaged[key] = f"its worker chose {ran}, unlike the study's first"
+        if key in self._damaged:
             del self.active[key]
             self._waiting.insert(0, key)
             return False
@@ -160,6 +168,13 @@ class Controller:
                 "the last trainings all failed, so no more ran. When the cause is mended, the same command goes on:\n"
                 f"{last.cause}\nMore is in {self.record.folder_of(last) / ERROR_FILE}"
             )
+
+    def _precision(self) -> str:
+        """What `auto` came to in the study's first training. Other hardware follows it, or its scores would differ."""
+        arms = self.record.metadata.arms
+        automatic = {name for name, arm in arms.items() if arm.signature.get(PRECISION) == "auto"}
+        ran = (job.settings.get(PRECISION, "auto") for job in self.record.jobs.values() if job.arm in automatic)
+        return next((precision for precision in ran if precision != "auto"), "auto")
 
     def _is_owed(self, job: Job) -> bool:
         """Whether an earlier command left work on this job."""

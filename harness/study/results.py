@@ -2,13 +2,15 @@
 
 import json
 import time
+from pathlib import Path
 
 from dsrlm.errors import UserError
 from dsrlm.files import dump_csv, write_atomically, write_files
-from dsrlm.settings import Settings, build, dump_config, effective, validate
+from dsrlm.settings import PATH_KEYS, Settings, build, dump_settings, effective, validate
 from dsrlm.tasks import get_task
 from dsrlm.tasks.base import Published
 from harness.execution.training import run_training, test_winner
+from harness.plan import Plan
 from harness.study import artifacts
 from harness.study.comparability import Inputs
 from harness.study.storage import Record
@@ -37,14 +39,17 @@ def awaits_test(record: Record) -> bool:
     )
 
 
-def check_seeds(record: Record) -> None:
-    for arm in record.metadata.arms:
+def check_seeds(plan: Plan, record: Record) -> None:
+    """Of the arms and seeds that this command asked for."""
+    arms = [arm.name for arm in plan.arms]
+    for arm in arms:
         if (trials := record.select("trial", arm)) and not ranked(trials):
             raise UserError(f"no trial of the arm {arm} is complete, so it has no seeds:\n{trials[-1].cause}")
-    if failed := [job for job in record.select("seed") if job.state == "failed"]:
+    asked = [job for job in record.select("seed") if job.arm in arms and job.number in plan.seeds]
+    if failed := [job for job in asked if job.state == "failed"]:
         names = "; ".join(job.name for job in failed)
         raise UserError(f"these trainings failed, and the same command tries them again: {names}\n{failed[-1].cause}")
-    seeds = record.select("seed", BASE)
+    seeds = [job for job in asked if job.arm == BASE]
     if seeds and all(job.state == "diverged" for job in seeds):
         which = "the base" if record.metadata.kind == "ablation" else "the config"
         raise UserError(f"every training of {which} diverged: {seeds[-1].cause}. Lower its learning rates.")
@@ -64,7 +69,12 @@ def exported(record: Record, job: Job) -> str:
     """The trial's whole config, for any device: bf16 that `auto` chose would crawl on hardware without it."""
     asked = record.metadata.arms[job.arm].signature
     automatic = {"train.precision": "auto"} if asked.get("train.precision") == "auto" else {}
-    return dump_config(validate({**_settings(record, job), **automatic, "train.device": "auto"}))
+    return dump_settings({**_settings(record, job), **automatic, "train.device": "auto"})
+
+
+def missing_files(record: Record, job: Job) -> list[Path]:
+    paths = [Path(value) for key, value in _settings(record, job).items() if key in PATH_KEYS and value]
+    return [path for path in paths if path.is_absolute() and not path.exists()]
 
 
 def published_beside(settings: Settings) -> list[Published]:
@@ -73,7 +83,7 @@ def published_beside(settings: Settings) -> list[Published]:
 
 
 def _settings(record: Record, job: Job) -> Settings:
-    return record.metadata.arms[job.arm].relocated(job.settings)
+    return record.metadata.arms[job.arm].relocated(job)
 
 
 def _write_trials(record: Record) -> None:
@@ -122,5 +132,5 @@ def _add_references(record: Record, beside: Settings, inputs: Inputs) -> None:
 
 def _same_data(record: Record, reference: Job, settings: Settings) -> bool:
     """Another winner may have other training rows."""
-    stored = record.metadata.arms[BASE].relocated(reference.settings)
+    stored = record.metadata.arms[BASE].relocated(reference)
     return all(stored.get(key, value) == value for key, value in settings.items())

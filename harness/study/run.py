@@ -5,6 +5,7 @@ import time
 import uuid
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 from dsrlm import identity
 from dsrlm.command import this_command
@@ -26,13 +27,18 @@ from harness.study.types import Metadata, Training
 from harness.tracking.mirror import Mirror
 
 
+class Study(NamedTuple):
+    plan: Plan
+    record: Record
+
+
 def run_study(
     make_plan: Callable[[Capacity], Plan],
     options: Options,
     training: Training = run_training,
     conclude: Callable[[Record, Inputs], None] = results.conclude,
-) -> Record | None:
-    """The record, unless it is a dry run."""
+) -> Study | None:
+    """None for a dry run."""
     identity.running_code()  # before anyone can edit it
     address = options.address
     with contextlib.ExitStack() as stack:
@@ -86,7 +92,7 @@ def run_study(
         if controller.out_of_time():
             say(f"search.hours is used up, after {len(record.select('trial'))} trials. Raise it to go on.")
         conclude(record, inputs)
-        return record
+        return Study(plan, record)
 
 
 def _folder(plan: Plan, out: Path | None) -> Path:

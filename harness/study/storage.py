@@ -99,8 +99,12 @@ class Record:
             self.metadata = self.metadata.changed(**fields)
             self._write(self._metadata_row(), journal=set(fields) != {"seconds"})
 
+    def amend(self, job: Job) -> None:
+        """Before `start_writing`, as is `forget`."""
+        self.jobs[job.key] = job
+        self._current = False
+
     def forget(self, job: Job) -> None:
-        """Before `start_writing`."""
         del self.jobs[job.key]
         self._current = False
 

@@ -83,9 +83,10 @@ class ArmRecord(Stored):
     format_1_checksums: dict[str, str] = {}  # in place of the identity, until its command runs again
     equals_base: bool = False  # with what the searches chose
 
-    def relocated(self, settings: Settings) -> Settings:
-        """A job's settings, with the places where its files are now."""
-        return {key: self.signature.get(key, v) if key in PATH_KEYS else v for key, v in settings.items()}
+    def relocated(self, job: Job) -> Settings:
+        """The job's settings, with the places where its files are now."""
+        places = {key: value for key, value in (self.signature | job.params).items() if key in PATH_KEYS}
+        return {key: places.get(key, value) for key, value in job.settings.items()}
 
 
 class Metadata(Stored):

@@ -80,6 +80,8 @@ def test_a_half_finished_trial_goes_on_from_its_checkpoint_in_a_moved_project(pr
     assert [row["state"] for row in read_csv(project / "runs/unfinished/trials.csv")] == ["complete"]
     assert next(iter(json.loads((project / "runs/unfinished/best/run.json").read_text())["codes"])) == "format-1"
     assert str(project / "workplace") in (project / "runs/unfinished/best.yaml").read_text()
+    (project / "workplace").rename(project / "elsewhere")
+    assert "which is not there" in run("harness.export", "runs/unfinished", cwd=project)
 
 
 def test_a_half_finished_training_ends_as_an_undisturbed_one(project):
@@ -91,8 +93,9 @@ def test_a_half_finished_training_ends_as_an_undisturbed_one(project):
     assert (project / "runs/single/rules.csv").read_text() == (project / "fresh/rules.csv").read_text()
 
 
-def test_a_damaged_seed_is_noticed_without_checksums(project):
-    path = project / "runs/final-best/seed-1/predictions.csv"
-    path.write_text("".join(path.read_text().splitlines(keepends=True)[:30]))
+def test_damage_is_noticed_without_checksums(project):
+    for name in ("seed-0/rules.csv", "seed-1/predictions.csv"):
+        path = project / "runs/final-best" / name
+        path.write_text("".join(path.read_text().splitlines(keepends=True)[:30]))
     run("harness.report", "runs/final-best", cwd=project)
-    assert "seed 1 (its files are damaged" in (project / "runs/final-best/report.html").read_text()
+    assert (project / "runs/final-best/report.html").read_text().count("its files are damaged") == 2

@@ -169,13 +169,16 @@ def test_a_search_may_vary_the_data_only_if_its_rows_allow(tmp_path):
     assert "data.path changes the validation rows" in run("harness.sweep", "spec.yaml", cwd=tmp_path, code=2)
 
 
-def test_a_training_is_not_passed_off_as_tested_on_other_rows(tmp_path):
+def test_a_training_is_not_passed_off_as_one_on_other_rows_or_settings(tmp_path):
     shutil.copytree(ROOT / "examples/workplace", tmp_path / "data")
     (tmp_path / "config.yaml").write_text(GRAPH_CONFIG)
     train = ("dsrlm.train", "config.yaml", "--out", "out")
     run(*train, cwd=tmp_path)
+    edit(tmp_path / "out/config.yaml", "epochs: 2.0", "epochs: 9.0")
     drop_first_line(tmp_path / "data/test.jsonl")
-    assert "the test rows changed" in run(*train, cwd=tmp_path, code=2)
+    output = run("dsrlm.train", "out/config.yaml", "--out", "out", cwd=tmp_path, code=2)
+    assert "the test rows changed" in output and "train.epochs: 2.0 -> 9.0" in output
+    assert "holds other files" in run(*train[:-1], "data", cwd=tmp_path, code=2)
 
 
 def test_every_arm_is_checked_at_every_point_of_the_bases_search(tmp_path):

@@ -238,3 +238,9 @@ def test_a_single_training_that_cannot_go_on_ends_with_code_2_and_frees_its_fold
 def test_a_final_training_whose_only_seed_diverges_ends_with_code_2(tmp_path):
     output = run("harness.final", *TRAIN[1:], "--seeds", 1, "--set", "loss.w1=1e308", cwd=tmp_path, code=2)
     assert "every training of the config diverged" in output and "Traceback" not in output
+
+
+def test_a_model_whose_outputs_are_not_finite_has_diverged(tmp_path):
+    settings = ("model.kind=gat", "optim.head_lr=1e30", "train.epochs=1", "train.batch_size=1000")
+    output = run(*TRAIN[:2], "--out=out", *(f"--set={setting}" for setting in settings), cwd=tmp_path, code=2)
+    assert "diverged: the model's output is not finite" in output

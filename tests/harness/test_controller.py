@@ -181,7 +181,7 @@ def test_an_arm_whose_search_failed_is_named_and_records_only_what_it_inherited(
     record = work(controller, raises=lambda job: job.arm == "broken")
     assert [job.params for job in record.select("seed", "fixed")] == [{}]
     with pytest.raises(UserError, match="arm broken is complete"):
-        check_seeds(controller.record)
+        check_seeds(controller.plan, controller.record)
 
 
 def test_a_search_is_not_reopened_once_seeds_have_used_its_result(tmp_path):
@@ -245,3 +245,57 @@ def test_a_record_of_a_later_format_is_refused(tmp_path):
     controller_for(tmp_path).record._database.execute("PRAGMA user_version = 3")
     with pytest.raises(UserError, match="format version 3"):
         Record(tmp_path)
+
+
+def test_an_arm_cannot_drop_a_setting_that_the_base_searches(tmp_path):
+    spec = {"seeds": 1, "search": {"trials": 1}}
+    work(controller_for(tmp_path, AblationSpec, arms={"a": {"loss.anchor": 0, "loss.w2": 0.9}}, **spec))
+    with pytest.raises(UserError, match=r"loss.w2 from the base's search: False -> True"):
+        controller_for(tmp_path, AblationSpec, arms={"a": {"loss.anchor": 0}}, **spec)
+
+
+def test_a_setting_counts_where_a_condition_leaves_it_unsearched(tmp_path):
+    space = {"loss.w2": [0.1, 0.2], "loss.w1": {"choices": [2], "when": {"loss.w2": 0.1}}}
+    work(controller_for(tmp_path, space=space))
+    with pytest.raises(UserError, match=r"loss.w1, where it is not searched: 1.0 -> 3.0"):
+        controller_for(tmp_path, space=space, base=BASE | {"loss.w1": 3})
+
+
+def test_searched_files_may_move_but_not_trade_their_content(tmp_path):
+    def sweep_in(folder):
+        space = {"model.vectors": [str(tmp_path / folder / name) for name in "ab"], "loss.w2": [0.1, 0.2]}
+        return controller_for(tmp_path / "out", space=space, search={"pruner": "none"})
+
+    (tmp_path / "old").mkdir()
+    for name in "ab":
+        (tmp_path / "old" / name).write_text(f"{name} 1 2")
+    work(sweep_in("old"), reports=STEPS + 2)
+    new = (tmp_path / "old").rename(tmp_path / "new")
+    controller = sweep_in("new")
+    assert Path(controller.spec_of(controller.take(new_worker())).settings["model.vectors"]).parent == new
+    assert states(work(sweep_in("new"))) == ["complete"] * 4
+    for name, other in ("ab", "ba"):
+        (new / name).write_text(f"{other} 1 2")
+    with pytest.raises(UserError, match=r"the content of model.vectors changed"):
+        sweep_in("new")
+
+
+def test_a_study_keeps_to_the_precision_of_its_first_training(tmp_path, tiny):
+    controller = controller_for(tmp_path, base=BASE | {"model": {"backbone": tiny["bert"]}})
+    jobs = [controller.take(new_worker()) for _ in range(2)]
+    goes_on = [
+        controller.accept(job.key, result_of(job.changed(settings=job.settings | {"train.precision": precision})))
+        for job, precision in zip(jobs, ("fp32", "bf16"), strict=True)
+    ]
+    again = controller.take(new_worker())
+    assert (goes_on, again.key, again.reports) == ([True, False], jobs[1].key, ())
+    assert controller.spec_of(again).settings["train.precision"] == "fp32"
+
+
+def test_a_failed_seed_that_is_no_longer_asked_for_is_no_error(tmp_path):
+    spec = {"arms": {"a": {"loss.anchor": 0}}, "space": None}
+    controller = controller_for(tmp_path, AblationSpec, seeds=2, **spec)
+    with pytest.raises(UserError, match="a, seed 1"):
+        check_seeds(controller.plan, work(controller, raises=lambda job: job.key == "seed-1/a"))
+    controller = controller_for(tmp_path, AblationSpec, seeds=1, **spec)
+    check_seeds(controller.plan, controller.record)
