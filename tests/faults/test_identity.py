@@ -256,3 +256,15 @@ def test_deleted_and_damaged_trainings_are_trained_again(ablated, tmp_path):
     assert output.count("so it starts again") == 6 and "stuck, seed 3: its folder is missing" in output
     assert "rebuilt" in output and arms_in(work) == before
     assert mlflow_runs(work)[1]["seed-0/stuck"].info.status == "FINISHED"
+
+
+def test_the_digests_that_stored_studies_hold_stay_the_same(original):
+    """If one changes, every stored study is refused: that takes a new format, and a migration."""
+    stored = json.loads((original / "runs/files/hub/seed-0/run.json").read_text())["identity"]
+    assert stored == {
+        "the training rows": "ddf1bf859facaabe",
+        "the validation rows": "d16db7fa1a193c5c",
+        "the test rows": "5113a789a4027923",
+        "the program": "301d1f4d1fe514d9",
+        "model.backbone": f"revision {OLD_COMMIT}",
+    }

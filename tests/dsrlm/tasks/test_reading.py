@@ -31,7 +31,7 @@ def test_the_longest_story_splits_into_all_its_sentences(text, count):
         (parse_json, '{"a":' * 50_000, "nested too deeply"),
         (parse_json, "1" * 5000, "too many digits"),
         (parse_json, '{"k": 1, "label": "a", "label": "b"}', "'label' stands twice"),
-        (parse_yaml, "- " * 2000, "nested too deeply"),
+        (parse_yaml, "- " * 6000, "nested too deeply"),  # even at the recursion limit that ProbLog sets
         (parse_yaml, "? [[a]]\n: 1", "is a list or a mapping"),
     ],
     ids=range(5),
