@@ -10,6 +10,7 @@ from dsrlm.errors import UserError
 from dsrlm.training.progress import Report
 from harness.execution.capacity import Share
 from harness.plan import plan_ablation, plan_sweep
+from harness.search.sampling import next_point
 from harness.spec import AblationSpec, SweepSpec
 from harness.study import comparability, failures
 from harness.study.artifacts import KEPT_WEIGHTS
@@ -299,3 +300,68 @@ def test_a_failed_seed_that_is_no_longer_asked_for_is_no_error(tmp_path):
         check_seeds(controller.plan, work(controller, raises=lambda job: job.key == "seed-1/a"))
     controller = controller_for(tmp_path, AblationSpec, seeds=1, **spec)
     check_seeds(controller.plan, controller.record)
+
+
+def test_failures_here_and_there_do_not_halt_a_search(tmp_path):
+    controller = controller_for(tmp_path, search={"trials": 3 * failures.LATER_STREAK, "pruner": "none"})
+    record = work(controller, raises=lambda job: job.number % 2 == 0)
+    assert states(record) == ["failed", "complete"] * (3 * failures.LATER_STREAK // 2)
+
+
+def test_a_trial_that_makes_progress_between_its_setbacks_does_not_fail(tmp_path):
+    controller = controller_for(tmp_path, search={"trials": 1})
+    for _ in range(STEPS):
+        job = controller.take(new_worker())
+        if controller.accept(job.key, result_of(job)):
+            controller.set_back(job.key, "CUDA error", raised=True)
+    assert states(controller.record) == ["complete"]
+
+
+def test_a_gpu_that_failed_gives_way_to_one_that_is_still_untried(tmp_path):
+    controller = controller_for(tmp_path, search={"trials": 1})
+    controller.policy.places = 2
+    controller.set_back(controller.take(new_worker("0")).key, "CUDA error", raised=True)
+    assert controller.take(new_worker("0")) is None and controller.take(new_worker("1"))
+
+
+def test_workers_that_cannot_start_end_the_command():
+    policy = failures.FailurePolicy(has_results=False)
+    with pytest.raises(UserError, match="No module named"):
+        for _ in range(failures.MAX_FAILED_STARTS):
+            policy.failed_to_start("No module named dsrlm")
+
+
+def test_a_secret_in_an_error_is_not_stored(tmp_path):
+    controller = controller_for(tmp_path, search={"trials": 1})
+    while job := controller.take(new_worker()):
+        controller.set_back(job.key, "cannot reach https://me:hunter22@host", raised=True)
+    assert "cannot reach" in (tmp_path / "trials/0/error.txt").read_text()
+    assert not [path for path in tmp_path.rglob("*.*") if b"hunter22" in path.read_bytes()]
+
+
+def test_the_sampler_does_not_see_a_failure_that_may_be_a_workers(tmp_path):
+    controller = controller_for(tmp_path, search={"trials": 12})
+    trials = work(controller).select("trial")
+    best = trials.pop(ranked(trials)[0].number)
+    running, unproven, proven = (
+        next_point(controller.plan.arms[0].space, (), [*trials, best.changed(**fields)], controller.plan.search)
+        for fields in ({"state": "running"}, {"state": "failed"}, {"state": "failed", "own_fault": True})
+    )
+    assert running == unproven != proven
+
+
+def test_seeds_wait_for_the_last_trial_and_an_arm_that_equals_its_result_gets_none(tmp_path):
+    spec = {"space": {"loss.w2": [0.9, 0.3]}, "start_from": [{"loss.w2": 0.3}], "seeds": 1}
+    controller = controller_for(tmp_path, AblationSpec, arms={"same": {"loss.w2": 0.3}}, **spec)
+    best = controller.take(new_worker())
+    finish(controller, controller.take(new_worker()))
+    assert controller.demand() == 0
+    finish(controller, best)
+    assert [(job.arm, job.params) for job in work(controller).select("seed")] == [("base", {"loss.w2": 0.3})]
+
+
+def test_the_base_cannot_change_once_an_arm_has_a_result(tmp_path):
+    spec = {"space": None, "seeds": 1, "arms": {"a": {"loss.anchor": 0}}}
+    work(controller_for(tmp_path, AblationSpec, **spec), raises=lambda job: job.arm == "base")
+    with pytest.raises(UserError, match="the arm base"):
+        controller_for(tmp_path, AblationSpec, **spec, base=BASE | {"loss.anchor": 2})

@@ -1,6 +1,5 @@
 """Stories, and the JSON and YAML that users write."""
 
-
 import pytest
 
 from dsrlm.errors import UserError
