@@ -165,8 +165,9 @@ def test_a_search_may_vary_the_data_only_if_its_rows_allow(tmp_path):
     (tmp_path / "spec.yaml").write_text(f"name: two\n{base}\nspace: {{data.path: [one, two]}}")
     drop_first_line(tmp_path / "two/train.jsonl")
     run("harness.sweep", "spec.yaml", "--dry-run", cwd=tmp_path)
-    drop_first_line(tmp_path / "two/val.jsonl")
-    assert "data.path changes the validation rows" in run("harness.sweep", "spec.yaml", cwd=tmp_path, code=2)
+    for split, rows in (("test", "test rows"), ("val", "validation rows")):
+        drop_first_line(tmp_path / f"two/{split}.jsonl")
+        assert f"data.path changes the {rows}" in run("harness.sweep", "spec.yaml", cwd=tmp_path, code=2)
 
 
 def test_a_training_is_not_passed_off_as_one_on_other_rows_or_settings(tmp_path):

@@ -104,6 +104,11 @@ def test_exponents_are_numbers_and_paths_follow_the_spec(spec, tmp_path):
     assert arm.configs[0].data.path == str(tmp_path / "mes données")
 
 
+def test_a_ranges_steps_are_the_decimals_that_a_person_would_write(spec):
+    [arm] = plan_of(spec("space: {loss.w2: {low: 0, high: 0.75, step: 0.1}}")).arms
+    assert arm.space["loss.w2"].values == [0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7]
+
+
 def test_without_gpu_applies_only_without_one():
     for capacity, backbone, share in ((CPU, "MiniLM", Share(1, 0)), (GPU, "roberta-base", Share(4, 1))):
         plan = plan_of(ROOT / "search_spaces/clutrr.yaml", capacity)
