@@ -7,6 +7,7 @@ import os
 import shlex
 import signal
 import sys
+import traceback
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn, TextIO
@@ -63,8 +64,8 @@ def run_command(main: Callable[[], None]) -> None:
     except FloatingPointError as error:
         _end(2, f"error: the training diverged: {error}. Lower its learning rates.")
     except Exception as error:
-        if not is_out_of_memory(error):
-            raise
+        if not is_out_of_memory(error):  # a fault of ours
+            _end(1, traceback.format_exc().rstrip())
         _end(2, "error: out of memory. Lower train.batch_size, or use a smaller model or a larger machine.")
 
 

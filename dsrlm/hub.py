@@ -30,15 +30,27 @@ def pin(name: str, commit: str) -> None:
 def _look_up(key: str, name: str) -> str:
     from huggingface_hub import errors, hf_hub_download
 
+    asked = name.partition("@")[2] or None
     try:
-        config = hf_hub_download(repository(name), "config.json", revision=name.partition("@")[2] or None)
+        config = hf_hub_download(repository(name), "config.json", revision=asked, local_files_only=not _answers(name))
     except errors.LocalEntryNotFoundError:
         raise HubUnreachable(
             f"{key}: cannot load {name!r}: it is no folder, it is not in the Hugging Face cache, "
-            "and the hub cannot be reached."
+            "and the hub cannot be reached or does not give it."
         ) from None
     except (errors.HfHubHTTPError, ValueError) as error:
         raise UserError(
             f"{key}: cannot load {name!r}. Give a Hugging Face name or a folder. ({str(error).splitlines()[0]})"
         ) from None
     return Path(config).parent.name  # the cache keeps each commit in a folder of that name
+
+
+def _answers(name: str) -> bool:
+    """Asks once, where a download would retry for half a minute on a machine with no network."""
+    from huggingface_hub import errors, get_hf_file_metadata, hf_hub_url
+
+    try:
+        get_hf_file_metadata(hf_hub_url(repository(name), "config.json"))
+    except Exception as error:  # its HTTP library's own, among others
+        return isinstance(error, errors.HfHubHTTPError)
+    return True

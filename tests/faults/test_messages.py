@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from benchmarks.cluster import free_port
 from tests.helpers import GRAPH_BASE, GRAPH_SWEEP, read_csv, run, unpack_format_1
 
 
@@ -106,3 +107,11 @@ def test_random_first_rules_are_not_called_guesses(stored):
 def test_a_toggle_period_that_never_reaches_the_rules_is_refused(tmp_path):
     spec = GRAPH_SWEEP.replace("backbone: none", "backbone: bilstm")
     assert "the rules would never learn" in dry_run(tmp_path, spec, "--set", "optim.toggle_period=50", code=2)
+
+
+def test_a_hub_that_does_not_answer_stops_a_sweep_but_not_its_dry_run(tmp_path):
+    spec = GRAPH_SWEEP.replace("backbone: none", "backbone: someone/encoder")
+    env = os.environ | {"HF_HUB_OFFLINE": "0", "HF_ENDPOINT": f"http://127.0.0.1:{free_port()}"}
+    output = dry_run(tmp_path, spec, env=env)
+    assert "Not checked: model.backbone" in output and "Retrying" not in output
+    assert "the hub cannot be reached" in run("harness.sweep", "spec.yaml", cwd=tmp_path, env=env, code=2)
