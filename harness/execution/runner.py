@@ -79,7 +79,7 @@ class Dispatcher(tune.Callback):
         if place := self.places.get(trial.trial_id):
             details = str(trial.get_error() or "")
             with self.driver_side():
-                if not place.worker:
+                if not place.worker and not self.controller.active:  # one bad node must not end the others' work
                     self.controller.policy.failed_to_start(details.strip().rpartition("\n")[2])
                 self._give_up(trial.trial_id, f"{details}\nIts worker died.")
 
