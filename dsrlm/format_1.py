@@ -6,7 +6,7 @@ from pathlib import Path
 from dsrlm.files import read_text
 from dsrlm.identity import meaning
 from dsrlm.reasoner.parser import parse_program
-from dsrlm.settings import Settings, differences
+from dsrlm.settings import TRAINER_PATH_KEYS, Settings, differences
 from dsrlm.tasks.base import Dataset, checksum
 
 CODE_ID = "format-1"
@@ -22,6 +22,6 @@ def data_checksums(dataset: Dataset, stored_programs: Iterable[Path]) -> set[str
 
 def other_files(before: Settings, after: Settings) -> list[str]:
     """It did not record what a model's folder held, so the name has to do."""
-    keys = [key for key in ("model.backbone", "model.vectors", "rules.file", "rules.prompt_model") if before.get(key)]
+    keys = [key for key in TRAINER_PATH_KEYS if key != "data.program" and before.get(key)]
     renamed = {key: before[key] for key in keys if Path(before[key]).name != Path(after.get(key) or "").name}
     return differences(renamed, after, with_paths=True)

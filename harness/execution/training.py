@@ -10,7 +10,7 @@ from dsrlm import identity
 from dsrlm.config import Config
 from dsrlm.environment import environment
 from dsrlm.errors import DamagedCheckpoint
-from dsrlm.settings import effective, validate
+from dsrlm.settings import dump_config, effective, validate
 from harness.execution.watchdog import timing_steps
 from harness.study.types import TrialResult, TrialSpec
 
@@ -54,7 +54,6 @@ def run_training(spec: TrialSpec) -> Iterator[TrialResult]:
 
 def test_winner(trained: Path, spec: TrialSpec) -> dict[str, bytes]:
     """All the files of a trial's folder, with those that the test adds."""
-    from dsrlm.settings import dump_config
     from dsrlm.training import folder, integrity
 
     assert spec.test_set

@@ -11,6 +11,7 @@ from dsrlm.errors import UserError
 from dsrlm.hub import HubUnreachable
 from dsrlm.identity import TEST_ROWS, VALIDATION_ROWS, Identity, InputsChanged
 from dsrlm.limits import check_fits
+from dsrlm.reasoner.program import Program
 from dsrlm.settings import NOT_PATHS, PATH_KEYS, TRAINER_PATH_KEYS, Settings, differences, effective
 from dsrlm.training.progress import validation_steps
 from harness import data
@@ -34,7 +35,8 @@ class Inputs:
         self._files: dict[tuple[object, ...], Identity] = {}
 
     def of(self, config: Config) -> Identity:
-        return self.load(config.data).identity | self._of_files(config)
+        dataset, _, rows = self.load(config.data)
+        return rows | self._of_files(config, dataset.program)
 
     def load(self, source: Data) -> data.Loaded:
         """Data that has dropped out of the cache is read again, and must not have changed meanwhile."""
@@ -43,8 +45,7 @@ class Inputs:
             raise InputsChanged(changes[0])
         return loaded
 
-    def _of_files(self, config: Config) -> Identity:
-        program = self.load(config.data).dataset.program
+    def _of_files(self, config: Config, program: Program) -> Identity:
         names = (program.text, *map(effective(config).get, TRAINER_PATH_KEYS))
         if names not in self._files:
             try:
@@ -54,7 +55,7 @@ class Inputs:
                     raise
                 self._on_unreachable_hub(f"Not checked: {error}")
                 self._with_hub = False
-                return self._of_files(config)
+                return self._of_files(config, program)
         return self._files[names]
 
 
@@ -119,7 +120,7 @@ def adopt(record: Record, plan: Plan, inputs: Inputs, planned: dict[str, ArmReco
     if metadata.kind != plan.kind:
         raise UserError(f"{record.folder} holds a study of another kind ({metadata.kind}). Choose another --out.")
     arms = {**metadata.removed_arms, **metadata.arms}
-    with_results = {job.arm for job in record.jobs.values() if job.reports and job.kind != "reference"}
+    with_results = record.arms_with_results()
     # An arm that --arms leaves out still stands in the report, beside the new results.
     for arm in (*plan.arms, *(arm for arm in plan.unselected if arm.name in with_results)):
         now = planned.get(arm.name) or describe(plan, arm, inputs)
@@ -195,6 +196,6 @@ def _changes(record: Record, arm: Arm, stored: ArmRecord, now: ArmRecord) -> lis
 def adopt_code(record: Record, accept_changed_code: bool) -> None:
     """For a command that will train or test. Code that was accepted once stays accepted."""
     metadata, code = record.metadata, identity.running_code()
-    if any(job.reports and job.kind != "reference" for job in record.jobs.values()):
+    if record.arms_with_results():
         identity.check_code(record.folder, metadata.codes[metadata.code_id], accept_changed_code)
     record.update(code_id=identity.code_id(code), codes={**metadata.codes, identity.code_id(code): code})

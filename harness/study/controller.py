@@ -28,7 +28,7 @@ class Controller:
         self.plan, self.record, self.inputs, self.say = plan, record, inputs, say
         self.on_change: Callable[[Job], None] = lambda job: None
         self.agenda = Agenda(plan, record, inputs)
-        self.policy = failures.FailurePolicy(has_results=any(job.reports for job in record.jobs.values()))
+        self.policy = failures.FailurePolicy(has_results=bool(record.arms_with_results()))
         self.active: dict[str, WorkerInfo] = {}
         self._damaged: dict[str, str] = {}  # by key, what is wrong with its files
         self._restarted: set[str] = set()

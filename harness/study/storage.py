@@ -59,6 +59,10 @@ class Record:
             return [job for job in jobs if kind == "reference" or job.arm not in self.metadata.removed_arms]
         return [job for job in jobs if job.arm == arm]
 
+    def arms_with_results(self) -> set[str]:
+        """Those, removed or not, in which a training has come as far as a validation."""
+        return {job.arm for job in self.jobs.values() if job.reports and job.kind != "reference"}
+
     def rules(self, job: Job) -> RulesInWords:
         return list(json.loads(self._rules.get(job.key) or "[]"))
 
