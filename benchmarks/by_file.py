@@ -3,11 +3,11 @@
 import argparse
 from pathlib import Path
 
-from dsrlm.command import run_command
 from dsrlm.tasks.clutrr.reader import parse_file
 from dsrlm.tasks.clutrr.source import read_source
 from dsrlm.training.evaluation import accuracies, predict_all
 from dsrlm.training.folder import load_model
+from dsrlm.utils.command import run_command
 
 
 def main() -> None:

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import psutil
 
-from harness.execution.cluster import QUIET
+from harness.tune.cluster import QUIET
 
 # `ray start`, without the API server, which would ask the cloud metadata addresses.
 # The variable that keeps Ray on loopback also makes the command refuse a second node, so only that check is lifted.

@@ -18,12 +18,13 @@ from pathlib import Path
 import psutil
 
 from benchmarks.cluster import Cluster, busy_workers, cluster, free_port, is_alive, kill_tree, step_hook, wait_for
-from dsrlm.errors import UserError
-from dsrlm.settings import validate
-from harness import data
-from harness.execution.training import run_training
-from harness.study.storage import Record
-from harness.study.types import Job, TrialSpec
+from dsrlm.config.settings import validate
+from dsrlm.training import data
+from dsrlm.training.loop import run_training
+from dsrlm.training.types import TrialSpec
+from dsrlm.utils.errors import UserError
+from harness.record.storage import Record
+from harness.record.types import Job
 from harness.tracking.runs import STATUS
 
 SPEC = """

@@ -7,8 +7,8 @@ import time
 import numpy as np
 import torch
 
-from dsrlm.config import Data
-from dsrlm.model import true_graph
+from dsrlm.config.sections import Data
+from dsrlm.models.base import true_graph
 from dsrlm.reasoner.encoding import encode
 from dsrlm.reasoner.engine import Problem, answer
 from dsrlm.tasks import get_task

@@ -20,7 +20,7 @@ from typing import NamedTuple
 import psutil
 
 from dsrlm.training.progress import Report
-from harness.study.types import TrialResult, TrialSpec
+from dsrlm.training.types import TrialResult, TrialSpec
 
 REPORTS = 4
 RANGES = {"loss.w1": (0.1, 10), "loss.w2": (0.001, 1), "optim.rule_lr": (0.001, 0.1)}
@@ -45,10 +45,10 @@ def trivial_training(spec: TrialSpec) -> Iterator[TrialResult]:
 
 
 def run_ours(trials: int) -> None:
+    from harness.driver.run import run_study
     from harness.options import Options
-    from harness.plan import plan_sweep
-    from harness.spec import Search, SweepSpec
-    from harness.study.run import run_study
+    from harness.spec.plan import plan_sweep
+    from harness.spec.schema import Search, SweepSpec
 
     space = {key: {"low": low, "high": high, "log": True} for key, (low, high) in RANGES.items()}
     base = {"data.path": "generated", "data.rows": 200, "model.backbone": "bilstm"}
@@ -62,7 +62,7 @@ def run_ours(trials: int) -> None:
 
 
 def run_plain(trials: int) -> None:
-    from harness.execution.cluster import connect
+    from harness.tune.cluster import connect
 
     with connect(None):
         for name in [name for name in os.environ if name.startswith("TUNE_")]:

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from dsrlm.command import run_command
-from dsrlm.files import read_text
 from dsrlm.reasoner.encoding import encode
 from dsrlm.reasoner.engine import Problem, answer
 from dsrlm.reasoner.program import SCALLOP_PROVENANCES, Clause, Program, instantiate
+from dsrlm.utils.command import run_command
+from dsrlm.utils.files import read_text
 
 BATCH_SIZE = 16
 PROOFS = 3

@@ -9,17 +9,17 @@ import statistics
 from collections.abc import Iterator
 from pathlib import Path
 
-from dsrlm.command import Parser, run_command
-from dsrlm.settings import Settings, parse_assignments
+from dsrlm.config.settings import Settings, parse_assignments
+from dsrlm.training import data
 from dsrlm.training.progress import Report
 from dsrlm.training.trainer import Trainer
-from harness import data
-from harness.execution.capacity import this_machine
-from harness.plan import Arm, plan_sweep, planner
-from harness.search.pruning import PRUNERS, should_prune
-from harness.search.sampling import next_point
-from harness.spec import Search, SweepSpec
-from harness.study.types import Job
+from dsrlm.utils.command import Parser, run_command
+from harness.record.types import Job
+from harness.search.pruner import PRUNERS, should_prune
+from harness.search.sampler import next_point
+from harness.spec.plan import Arm, plan_sweep, planner
+from harness.spec.resources import this_machine
+from harness.spec.schema import Search, SweepSpec
 
 RANDOM_TRIALS = 60
 GIVE_UP_AT = 0.5  # of the random search's steps

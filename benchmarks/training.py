@@ -8,14 +8,14 @@ from unittest import mock
 
 import torch
 
-from dsrlm.command import Parser, run_command
-from dsrlm.config import Provenance
-from dsrlm.dsr import DsrLm
+from dsrlm.config.sections import Provenance
+from dsrlm.config.settings import Settings, build, parse_assignments
+from dsrlm.models.dsr.model import DsrLm
 from dsrlm.reasoner.engine import answer
-from dsrlm.settings import Settings, build, parse_assignments
+from dsrlm.training import data
 from dsrlm.training.evaluation import accuracies, predict_all
 from dsrlm.training.trainer import Trainer
-from harness import data
+from dsrlm.utils.command import Parser, run_command
 
 OURS = {"train.threads": 1, "train.epochs": 0.3, "train.device": "cpu"}
 PLAIN = {"model.dropout": 0.1, "model.freeze_embeddings": False}

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from scipy.stats import spearmanr
 
-from dsrlm.command import run_command
-from dsrlm.files import dump_csv
-from harness.study.storage import Record
-from harness.study.types import ranked
+from dsrlm.utils.command import run_command
+from dsrlm.utils.files import dump_csv
+from harness.record.storage import Record
+from harness.record.types import ranked
 
 COLUMNS = {"val": "val/accuracy", "random_split_val": "random_val/accuracy", "test": "test/accuracy"}
 

@@ -3,11 +3,11 @@
 import os
 import re
 
-from dsrlm.command import Parser, run_command, user_path
-from dsrlm.errors import UserError, suggest
 from dsrlm.tasks import get_task
 from dsrlm.tasks.base import Example
 from dsrlm.tasks.story import Story
+from dsrlm.utils.command import Parser, run_command, user_path
+from dsrlm.utils.errors import UserError, suggest
 
 NER_MODEL = "dslim/bert-base-NER"
 
@@ -16,7 +16,7 @@ def find_people(text: str, known: list[str], ner_model: str) -> Story:
     """Marks every occurrence of the known names, and of each person whom a NER model finds."""
     from transformers import pipeline
 
-    from dsrlm.pretrained import load_pretrained
+    from dsrlm.models.pretrained import load_pretrained
 
     text = Story.from_brackets(text).text
     tokenizer, model = load_pretrained("--ner-model", os.path.expanduser(ner_model), "AutoModelForTokenClassification")
@@ -49,8 +49,8 @@ def main() -> None:
         raise UserError("--query takes two different names")
     rules = tuple(map(parse_stated_rule, arguments.rule))
 
-    from dsrlm.dsr import DsrLm
-    from dsrlm.explanation import explain
+    from dsrlm.models.dsr.model import DsrLm
+    from dsrlm.models.dsr.proofs import explain
     from dsrlm.training.folder import load_model
 
     model = load_model(arguments.folder / "best" if (arguments.folder / "best").is_dir() else arguments.folder)

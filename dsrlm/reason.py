@@ -6,14 +6,14 @@ from typing import Annotated, Any, get_args
 
 from pydantic import BaseModel, Field
 
-from dsrlm.command import Parser, run_command, user_path
-from dsrlm.config import Natural, Provenance, Share
-from dsrlm.effects import check_engine
-from dsrlm.errors import UserError, parse_as
-from dsrlm.files import parse_json, read_text
+from dsrlm.config.effects import check_engine
+from dsrlm.config.sections import Natural, Provenance, Share
 from dsrlm.reasoner.joins import COMPOSITE
 from dsrlm.reasoner.memory import Load
 from dsrlm.reasoner.program import MAX_ENTITIES, Clause, Program, instantiate
+from dsrlm.utils.command import Parser, run_command, user_path
+from dsrlm.utils.errors import UserError, parse_as
+from dsrlm.utils.files import parse_json, read_text
 
 MAX_RELATIONS = 256
 

@@ -1,6 +1,6 @@
 """Trains and tests one config, without Ray. Run again, it goes on from its last checkpoint."""
 
-from dsrlm.command import Parser, run_command, user_path
+from dsrlm.utils.command import Parser, run_command, user_path
 
 
 def main() -> None:
@@ -11,7 +11,7 @@ def main() -> None:
     parser.add_code_option()
     arguments = parser.parse_args()
 
-    from dsrlm.settings import parse_assignments, read_config
+    from dsrlm.config.settings import parse_assignments, read_config
 
     config = read_config(arguments.config, parse_assignments(arguments.set))
 

@@ -2,7 +2,7 @@
 
 import functools
 
-from dsrlm.command import run_command, user_path
+from dsrlm.utils.command import run_command, user_path
 from harness.options import Options, count, study_parser
 
 
@@ -13,12 +13,12 @@ def main() -> None:
     parser.add_argument("--arms", action="append", default=[], metavar="A,B", help="run only these, beside the base")
     arguments = parser.parse_args()
 
-    from dsrlm.settings import parse_assignments
+    from dsrlm.config.settings import parse_assignments
     from harness.console import show_conclusion
-    from harness.plan import plan_ablation, planner
-    from harness.spec import AblationSpec
-    from harness.study.results import check_seeds
-    from harness.study.run import run_study
+    from harness.driver.results import check_seeds
+    from harness.driver.run import run_study
+    from harness.spec.plan import plan_ablation, planner
+    from harness.spec.schema import AblationSpec
 
     changes = {"seeds": arguments.seeds} if arguments.seeds else {}
     plan = functools.partial(plan_ablation, only=arguments.arms)

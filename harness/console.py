@@ -10,13 +10,13 @@ from rich.console import Console
 from rich.live import Live
 from rich.table import Column, Table
 
-from dsrlm.redaction import redact
-from dsrlm.settings import DEFAULTS, effective
-from harness.execution.capacity import Capacity, slots
-from harness.plan import Plan
+from dsrlm.config.settings import DEFAULTS, effective, format_settings
+from dsrlm.utils.redaction import redact
+from harness.record.storage import Record
+from harness.record.types import Job, ranked
+from harness.spec.plan import Plan
+from harness.spec.resources import Capacity, slots
 from harness.study.comparability import ONE_VALIDATION, can_be_pruned
-from harness.study.storage import Record
-from harness.study.types import Job, format_settings, ranked
 from harness.tracking.destination import ui_command
 
 SHOWN_JOBS = 12
@@ -40,8 +40,8 @@ def announce(plan: Plan, folder: Path, capacity: Capacity | None, data_notes: Se
     say(f"{plan.kind.capitalize()} {plan.name}, in {folder}")
     if plan.without_gpu:
         say("There is no GPU, so the spec's without_gpu part applies.")
-    at_once = f"; {slots(plan.share, capacity)} at once" if capacity else ""
-    say(f"Each training: {plan.share.cpus} CPU, {plan.share.gpus:g} GPU{at_once}")
+    at_once = f"; {slots(plan.resources, capacity)} at once" if capacity else ""
+    say(f"Each training: {plan.resources.cpus} CPU, {plan.resources.gpus:g} GPU{at_once}")
     base = plan.arms[0]
     changed = {
         key: value
@@ -71,7 +71,7 @@ def live_table(plan: Plan, record: Record) -> Iterator[Callable[[Job], None]]:
 
     def row(job: Job) -> tuple[str, ...]:
         name = f"{job.kind} {job.number}" if plan.kind != "ablation" else f"{job.arm}, {job.kind} {job.number}"
-        done = f"{job.reports[-1].share if job.reports else 0:.0%}"
+        done = f"{job.reports[-1].progress if job.reports else 0:.0%}"
         return name, job.state, done, "" if job.score is None else f"{job.score:.4f}", format_settings(job.params)
 
     def draw() -> Table:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from dsrlm.command import Parser, run_command, user_path
+from dsrlm.utils.command import Parser, run_command, user_path
 
 
 def main() -> None:
@@ -11,9 +11,9 @@ def main() -> None:
     parser.add_argument("-o", "--output", type=user_path, default=Path("best.yaml"), help="(default: %(default)s)")
     arguments = parser.parse_args()
 
-    from dsrlm.files import write_atomically
-    from harness.study.results import exported, missing_files, winner
-    from harness.study.storage import Record
+    from dsrlm.utils.files import write_atomically
+    from harness.driver.results import exported, missing_files, winner
+    from harness.record.storage import Record
 
     record = Record(arguments.folder)
     best = winner(record)

@@ -2,7 +2,7 @@
 
 import functools
 
-from dsrlm.command import run_command, user_path
+from dsrlm.utils.command import run_command, user_path
 from harness.options import Options, count, study_parser
 
 
@@ -12,12 +12,12 @@ def main() -> None:
     parser.add_argument("--seeds", type=count, default=3, metavar="N", help="counted up from train.seed (default: 3)")
     arguments = parser.parse_args()
 
-    from dsrlm.settings import parse_assignments
+    from dsrlm.config.settings import parse_assignments
     from harness.console import show_conclusion
-    from harness.plan import plan_final
-    from harness.spec import locate
-    from harness.study.results import check_seeds
-    from harness.study.run import run_study
+    from harness.driver.results import check_seeds
+    from harness.driver.run import run_study
+    from harness.spec.plan import plan_final
+    from harness.spec.schema import locate
 
     make_plan = functools.partial(
         plan_final, locate(arguments.config), parse_assignments(arguments.set), arguments.seeds

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import NamedTuple
 
-from dsrlm.command import Parser, user_path
+from dsrlm.utils.command import Parser, user_path
 
 
 class Options(NamedTuple):

@@ -1,6 +1,6 @@
 """Writes the report of a sweep or an ablation, finished or still running."""
 
-from dsrlm.command import Parser, run_command, user_path
+from dsrlm.utils.command import Parser, run_command, user_path
 
 
 def main() -> None:
@@ -9,7 +9,7 @@ def main() -> None:
     arguments = parser.parse_args()
 
     from harness.analysis.report import write_report
-    from harness.study.storage import Record
+    from harness.record.storage import Record
 
     print(f"Wrote {write_report(Record(arguments.folder))}")
 

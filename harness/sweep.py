@@ -1,6 +1,6 @@
 """Searches a space of settings, then tests the winner. Run it again to resume or extend the search."""
 
-from dsrlm.command import run_command, user_path
+from dsrlm.utils.command import run_command, user_path
 from harness.options import Options, count, study_parser
 
 
@@ -10,11 +10,11 @@ def main() -> None:
     parser.add_argument("--trials", type=count, metavar="N", help="trials in all, in place of search.trials")
     arguments = parser.parse_args()
 
-    from dsrlm.settings import parse_assignments
+    from dsrlm.config.settings import parse_assignments
     from harness.console import show_conclusion
-    from harness.plan import plan_sweep, planner
-    from harness.spec import SweepSpec
-    from harness.study.run import run_study
+    from harness.driver.run import run_study
+    from harness.spec.plan import plan_sweep, planner
+    from harness.spec.schema import SweepSpec
 
     changes = {"search": {"trials": arguments.trials}} if arguments.trials else {}
     make_plan = planner(SweepSpec, arguments.spec, changes, plan_sweep, parse_assignments(arguments.set))

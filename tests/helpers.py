@@ -5,8 +5,8 @@ import sys
 import tarfile
 from pathlib import Path
 
-from dsrlm.settings import build
-from harness import data
+from dsrlm.config.settings import build
+from dsrlm.training import data
 
 ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared"

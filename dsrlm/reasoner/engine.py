@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dsrlm.errors import UserError
 from dsrlm.reasoner import scallop
 from dsrlm.reasoner.counting import answer_batch
 from dsrlm.reasoner.encoding import by_shape
@@ -15,6 +14,7 @@ from dsrlm.reasoner.memory import Load
 from dsrlm.reasoner.program import MAX_COUNTED_PROOFS, Program
 from dsrlm.reasoner.search import MODES
 from dsrlm.reasoner.sums import Sums
+from dsrlm.utils.errors import UserError
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from dsrlm.errors import UserError
 from dsrlm.reasoner.joins import as_table, plan_joins
 from dsrlm.reasoner.program import MAX_ENTITIES, Rule
+from dsrlm.utils.errors import UserError
 
 GIB = 1 << 30
 MAX_STORY_BYTES = 2 * GIB

@@ -5,7 +5,6 @@ import math
 import re
 from dataclasses import dataclass, field
 
-from dsrlm.errors import UserError, suggest
 from dsrlm.reasoner.program import (
     MAX_BODY_ATOMS,
     MAX_RULES,
@@ -20,6 +19,7 @@ from dsrlm.reasoner.program import (
     instantiate,
     slot_count,
 )
+from dsrlm.utils.errors import UserError, suggest
 
 NAME = r"[^\W\d][\w-]*"
 CALL = re.compile(rf"({NAME})\s*\(([^()]*)\)")

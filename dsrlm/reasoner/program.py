@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from dsrlm.errors import UserError
+from dsrlm.utils.errors import UserError
 
 VARIABLES = "ABCD"
 MAX_BODY_ATOMS = 3

@@ -2,8 +2,8 @@
 
 import importlib
 
-from dsrlm.errors import UserError, suggest
 from dsrlm.tasks.base import Task
+from dsrlm.utils.errors import UserError, suggest
 
 TASKS = {
     "clutrr": "dsrlm.tasks.clutrr.task",

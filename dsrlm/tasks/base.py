@@ -10,13 +10,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from dsrlm.config import Augment, Data
-from dsrlm.errors import UserError
-from dsrlm.files import read_text
+from dsrlm.config.sections import Augment, Data
 from dsrlm.reasoner.parser import parse_program
 from dsrlm.reasoner.program import Program
 from dsrlm.tasks.overlap import Fingerprints, duplicates, fingerprints, overlap
 from dsrlm.tasks.story import BRACKETED, Story
+from dsrlm.utils.errors import UserError
+from dsrlm.utils.files import read_text
 
 
 class Example(NamedTuple):

@@ -7,15 +7,15 @@ from typing import Annotated
 
 from pydantic import ConfigDict, Field
 
-from dsrlm.config import Data
-from dsrlm.errors import UserError, parse_as, suggest
-from dsrlm.files import json_lines
+from dsrlm.config.sections import Data
 from dsrlm.reasoner.program import Program
 from dsrlm.tasks.base import Dataset, Example, Task, TestSet
 from dsrlm.tasks.listing import list_folder, not_read, unread_rows
 from dsrlm.tasks.overlap import check_ids
 from dsrlm.tasks.schema import OpenRow
 from dsrlm.tasks.story import Story
+from dsrlm.utils.errors import UserError, parse_as, suggest
+from dsrlm.utils.files import json_lines
 
 NAMES = ("train.jsonl", "val.jsonl", "test.jsonl")
 KEYS = re.compile(r"(?=.*\bstory\b)(?=.*\bquery\b)")

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path, PurePosixPath
 from typing import IO, NamedTuple
 
-from dsrlm.errors import UserError
+from dsrlm.utils.errors import UserError
 
 SPLIT_NAME = re.compile(r"(?<![a-z])(?:train|test|valid|(?:val|dev)(?![a-z]))")
 DATA_SUFFIX = re.compile(r"\.(?:csv|tsv|jsonl?|ndjson|xlsx?|parquet)(?![a-z])")

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from dsrlm.errors import UserError
+from dsrlm.utils.errors import UserError
 
 if TYPE_CHECKING:
     from dsrlm.tasks.base import Example

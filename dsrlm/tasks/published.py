@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from dsrlm.files import read_mapping
 from dsrlm.tasks.base import Published
+from dsrlm.utils.files import read_mapping
 
 
 def read_published(path: Path, section: str) -> list[Published]:

@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, model_validator
 
-from dsrlm.errors import UserError
+from dsrlm.utils.errors import UserError
 
 
 class OpenRow(BaseModel):

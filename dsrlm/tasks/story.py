@@ -6,8 +6,8 @@ import unicodedata
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from dsrlm.errors import UserError
 from dsrlm.reasoner.program import MAX_ENTITIES
+from dsrlm.utils.errors import UserError
 
 MAX_CHARACTERS = 50_000
 BRACKETED = re.compile(r"\[\s*+([^\[\]]+)\]")

@@ -10,8 +10,8 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from dsrlm.errors import DamagedCheckpoint
 from dsrlm.training.progress import Report
+from dsrlm.utils.errors import DamagedCheckpoint
 
 
 class Checkpoint(NamedTuple):

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import torch
 
-from dsrlm.extraction.pieces import story_pieces
-from dsrlm.model import Model, Prediction
+from dsrlm.models.base import Model, Prediction
+from dsrlm.models.pieces import story_pieces
 from dsrlm.tasks.base import Example
 
 BATCH_SIZE = 48

@@ -7,23 +7,23 @@ from typing import Any
 
 import safetensors.torch
 
-from dsrlm import identity
-from dsrlm.baselines import build_baseline
-from dsrlm.config import Config
-from dsrlm.dsr import DsrLm
-from dsrlm.environment import environment
-from dsrlm.errors import UserError
-from dsrlm.explanation import explain
-from dsrlm.files import dump_csv
-from dsrlm.hardware import device_name, for_evaluation_here, prepare
-from dsrlm.identity import Code, Identity
-from dsrlm.model import Model
-from dsrlm.settings import dump_config, effective, read_stored_config
+from dsrlm.config.sections import Config
+from dsrlm.config.settings import dump_config, effective, read_stored_config
+from dsrlm.models.base import Model
+from dsrlm.models.baselines import build_baseline
+from dsrlm.models.dsr.model import DsrLm
+from dsrlm.models.dsr.proofs import explain
 from dsrlm.tasks import get_task
 from dsrlm.tasks.base import Dataset, TestSet, checksum
+from dsrlm.training import identity
 from dsrlm.training.evaluation import accuracies, predict_all
+from dsrlm.training.hardware import device_name, for_evaluation_here, prepare
+from dsrlm.training.identity import Code, Identity
 from dsrlm.training.integrity import WEIGHTS, file_checksum, read_run
 from dsrlm.training.trainer import Trainer
+from dsrlm.utils.environment import environment
+from dsrlm.utils.errors import UserError
+from dsrlm.utils.files import dump_csv
 
 FORMAT_VERSION = 2
 EXPLAINED_FAILURES = 6

@@ -8,9 +8,9 @@ from typing import Any
 
 import safetensors
 
-from dsrlm.errors import UserError
-from dsrlm.files import csv_rows, read_mapping, read_text
 from dsrlm.reasoner.parser import parse_program
+from dsrlm.utils.errors import UserError
+from dsrlm.utils.files import csv_rows, read_mapping, read_text
 
 WEIGHTS = "weights.safetensors"
 RULE_FILES = ("program.dsr", "rules.csv", "first_rules.csv")

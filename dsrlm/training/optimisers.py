@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor, nn
 
-from dsrlm.config import Optim
-from dsrlm.extraction.encoders import Encoder
-from dsrlm.rules import RuleWeights
+from dsrlm.config.sections import Optim
+from dsrlm.models.dsr.rules import RuleWeights
+from dsrlm.models.encoders import Encoder
 
 WARM_UP_SHARE = 0.05
 MAX_GRADIENT_NORM = 1.0

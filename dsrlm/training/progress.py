@@ -3,14 +3,14 @@
 import math
 from typing import NamedTuple
 
-from dsrlm.config import Train
+from dsrlm.config.sections import Train
 
 SCORE = "val/accuracy"
 
 
 class Report(NamedTuple):
     step: int
-    share: float  # of the training that is done
+    progress: float  # the fraction of the training that is done
     cpu_seconds: float  # so far, validation included
     metrics: dict[str, float]
 

@@ -5,19 +5,18 @@ from pathlib import Path
 
 from rich.progress import Progress
 
-from dsrlm import format_1, identity
-from dsrlm.config import Config
-from dsrlm.errors import DamagedCheckpoint, UserError
-from dsrlm.files import read_mapping, sole_writer, write_atomically, write_files
-from dsrlm.hardware import resolve
-from dsrlm.identity import Code, Identity
-from dsrlm.limits import check_fits
-from dsrlm.settings import Settings, differences, dump_config, effective, flatten
+from dsrlm.config.sections import Config
+from dsrlm.config.settings import Settings, differences, dump_config, effective, flatten
+from dsrlm.models.dsr.limits import check_fits
 from dsrlm.tasks import get_task
 from dsrlm.tasks.base import Dataset, TestSet, checksum
-from dsrlm.training import checkpoint, folder
+from dsrlm.training import checkpoint, folder, format_1, identity
+from dsrlm.training.hardware import resolve
+from dsrlm.training.identity import Code, Identity
 from dsrlm.training.integrity import WEIGHTS, damage, read_metrics, read_run
 from dsrlm.training.trainer import Trainer
+from dsrlm.utils.errors import DamagedCheckpoint, UserError
+from dsrlm.utils.files import read_mapping, sole_writer, write_atomically, write_files
 
 CHECKPOINT = "checkpoint.safetensors"
 

@@ -9,19 +9,19 @@ from collections.abc import Callable, Iterable, Mapping
 import torch
 from torch import Tensor
 
-from dsrlm.baselines import build_baseline
-from dsrlm.config import Config
-from dsrlm.dsr import DsrLm
-from dsrlm.errors import DamagedCheckpoint
-from dsrlm.first_weights import initialise
-from dsrlm.hardware import prepare, resolve
-from dsrlm.model import Model
+from dsrlm.config.sections import Config
+from dsrlm.models.base import Model
+from dsrlm.models.baselines import build_baseline
+from dsrlm.models.dsr.initialisation import initialise
+from dsrlm.models.dsr.model import DsrLm
 from dsrlm.tasks import get_task
 from dsrlm.tasks.base import Dataset
 from dsrlm.training.checkpoint import Checkpoint
 from dsrlm.training.evaluation import accuracies, predict_all
+from dsrlm.training.hardware import prepare, resolve
 from dsrlm.training.optimisers import Optimisers
 from dsrlm.training.progress import Report, validation_steps
+from dsrlm.utils.errors import DamagedCheckpoint
 
 
 class Trainer:

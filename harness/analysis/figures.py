@@ -18,9 +18,9 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from harness.analysis.findings import Comparison, Curve
 from harness.analysis.statistics import LEVEL
-from harness.search.sampling import as_study
-from harness.search.space import Space
-from harness.study.types import Job
+from harness.record.types import Job
+from harness.search.sampler import as_study
+from harness.spec.space import Space
 
 BLUE, ORANGE, GREY = "#0072B2", "#D55E00", "#8A8A8A"
 PALETTE = (BLUE, ORANGE, "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#6B4C9A", "#8C564B")

@@ -8,14 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dsrlm.files import csv_rows, read_text
+from dsrlm.config.settings import format_settings
 from dsrlm.training.integrity import read_run
+from dsrlm.utils.files import csv_rows, read_text
 from harness.analysis import statistics
 from harness.analysis.origins import mixed_code
 from harness.analysis.statistics import LEAST_SEEDS, LEVEL, Estimate
-from harness.study import artifacts
-from harness.study.storage import Record
-from harness.study.types import BASE, Job, format_settings, ranked
+from harness.record import artifacts
+from harness.record.storage import Record
+from harness.record.types import Job, ranked
+from harness.spec.schema import BASE
 
 EDGE_SHARE = 0.05
 LOST = ("diverged", "failed")

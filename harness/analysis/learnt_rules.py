@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from dsrlm.files import csv_rows, read_text
 from dsrlm.reasoner.parser import parse_program
+from dsrlm.utils.files import csv_rows, read_text
 
 TOP = 92  # the size of the paper's given table
 

@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 
-from dsrlm.identity import code_changes
-from harness.study.storage import Record
+from dsrlm.training.identity import code_changes
+from harness.record.storage import Record
 
 NAMED_JOBS = 12
 

@@ -8,12 +8,14 @@ from pathlib import Path
 import jinja2
 from matplotlib.figure import Figure
 
-from dsrlm.files import dump_csv, write_atomically
+from dsrlm.config.settings import format_settings
+from dsrlm.utils.files import dump_csv, write_atomically
 from harness.analysis import figures, learnt_rules, origins, tables
 from harness.analysis.findings import Findings, Table, percent
-from harness.study import artifacts
-from harness.study.storage import Record
-from harness.study.types import BASE, format_settings, ranked
+from harness.record import artifacts
+from harness.record.storage import Record
+from harness.record.types import ranked
+from harness.spec.schema import BASE
 
 SHOWN_TRIALS = 20
 # Those that a later report on the same study may lack.

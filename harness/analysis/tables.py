@@ -2,7 +2,7 @@
 
 import re
 
-from dsrlm.files import dump_csv
+from dsrlm.utils.files import dump_csv
 
 LATEX = {
     "\\": r"\textbackslash{}",

@@ -1,15 +1,15 @@
 """Which new jobs a plan still asks for, given the record: each search's trials, then each arm's seeds."""
 
-from dsrlm import identity
-from dsrlm.errors import UserError
-from dsrlm.settings import Settings, effective
-from harness import data
-from harness.plan import Arm, Plan
-from harness.search.sampling import next_point
-from harness.search.space import all_points
+from dsrlm.config.settings import Settings, effective
+from dsrlm.training import data, identity
+from dsrlm.utils.errors import UserError
+from harness.record.storage import Record
+from harness.record.types import Job, ranked
+from harness.search.sampler import next_point
+from harness.spec.plan import Arm, Plan
+from harness.spec.schema import BASE
+from harness.spec.space import all_points
 from harness.study.comparability import Inputs
-from harness.study.storage import Record
-from harness.study.types import BASE, Job, ranked
 
 
 class Agenda:

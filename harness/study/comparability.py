@@ -5,21 +5,21 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 
-from dsrlm import format_1, identity
-from dsrlm.config import Config, Data
-from dsrlm.errors import UserError
-from dsrlm.hub import HubUnreachable
-from dsrlm.identity import TEST_ROWS, VALIDATION_ROWS, Identity, InputsChanged
-from dsrlm.limits import check_fits
+from dsrlm.config.sections import Config, Data
+from dsrlm.config.settings import NOT_PATHS, PATH_KEYS, TRAINER_PATH_KEYS, Settings, differences, effective
+from dsrlm.models.dsr.limits import check_fits
 from dsrlm.reasoner.program import Program
-from dsrlm.settings import NOT_PATHS, PATH_KEYS, TRAINER_PATH_KEYS, Settings, differences, effective
+from dsrlm.training import data, format_1, identity
+from dsrlm.training.identity import TEST_ROWS, VALIDATION_ROWS, Identity, InputsChanged
 from dsrlm.training.progress import validation_steps
-from harness import data
-from harness.plan import Arm, Plan
-from harness.search.space import Space
-from harness.study.migration import format_1_changes
-from harness.study.storage import Record
-from harness.study.types import BASE, ArmRecord
+from dsrlm.utils.errors import UserError
+from dsrlm.utils.hub import HubUnreachable
+from harness.record.migration import format_1_changes
+from harness.record.storage import Record
+from harness.record.types import ArmRecord
+from harness.spec.plan import Arm, Plan
+from harness.spec.schema import BASE
+from harness.spec.space import Space
 
 ONE_VALIDATION = "a trial validates only once, at its end. Raise train.validations or train.epochs to prune"
 

@@ -4,18 +4,21 @@ import json
 import time
 from collections.abc import Callable
 
-from dsrlm.errors import UserError
-from dsrlm.files import write_atomically, write_files
-from dsrlm.identity import InputsChanged
-from dsrlm.redaction import redact
-from dsrlm.settings import validate
-from harness.plan import Plan
-from harness.search.pruning import should_prune
-from harness.study import artifacts, failures
+from dsrlm.config.settings import validate
+from dsrlm.training.identity import InputsChanged
+from dsrlm.training.types import TrialResult, TrialSpec
+from dsrlm.utils.errors import UserError
+from dsrlm.utils.files import write_atomically, write_files
+from dsrlm.utils.redaction import redact
+from harness.record import artifacts
+from harness.record.storage import Record
+from harness.record.types import Job, WorkerInfo, ranked
+from harness.search.pruner import should_prune
+from harness.spec.plan import Plan
+from harness.spec.schema import BASE
+from harness.study import failures
 from harness.study.agenda import Agenda
 from harness.study.comparability import Inputs
-from harness.study.storage import Record
-from harness.study.types import BASE, Job, TrialResult, TrialSpec, WorkerInfo, ranked
 
 CLOCK_SAVED_EVERY = 5.0
 ERROR_FILE = "error.txt"
@@ -106,7 +109,7 @@ class Controller:
                 about=result.about,
                 codes=tuple(self.record.metadata.codes_after(job)),
             )
-        if job.state == "running" and job.kind == "trial" and job.reports[-1].share > job.passed:
+        if job.state == "running" and job.kind == "trial" and job.reports[-1].progress > job.passed:
             rivals = [other for other in self.record.select("trial", job.arm) if other.key != key]
             if should_prune(job.reports, rivals, self.plan.search.pruner):
                 job = job.changed(state="pruned")

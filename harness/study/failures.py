@@ -13,8 +13,8 @@ lasts until its process exits.
 import time
 from collections import Counter
 
-from dsrlm.errors import UserError
-from harness.study.types import Job, WorkerInfo
+from dsrlm.utils.errors import UserError
+from harness.record.types import Job, WorkerInfo
 
 ERRORS_TO_BLAME, MAX_ERRORS = 2, 3
 MAX_DEATHS = 5
@@ -95,5 +95,5 @@ def another_chance(job: Job) -> Job:
 
 def from_the_start(job: Job) -> Job:
     """For a job whose files are damaged. The pruner does not judge again what it has let through."""
-    passed = max(job.passed, job.reports[-1].share if job.reports else 0.0)
+    passed = max(job.passed, job.reports[-1].progress if job.reports else 0.0)
     return job.changed(reports=(), metrics={}, codes=(), passed=passed, started=0.0)

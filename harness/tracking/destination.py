@@ -6,8 +6,8 @@ import shlex
 import urllib.parse
 from pathlib import Path
 
-from dsrlm.errors import UserError
-from dsrlm.redaction import HIDDEN, redact
+from dsrlm.utils.errors import UserError
+from dsrlm.utils.redaction import HIDDEN, redact
 
 MLFLOW_UI = "MLFLOW_DISABLE_TELEMETRY=true MLFLOW_MODEL_CATALOG_URI= mlflow ui"
 TIMEOUT_SECONDS = 10

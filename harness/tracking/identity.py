@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from dsrlm.errors import UserError
-from harness.study.storage import Record
+from dsrlm.utils.errors import UserError
+from harness.record.storage import Record
 from harness.tracking.values import StoredRun
 
 

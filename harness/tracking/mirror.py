@@ -5,9 +5,9 @@ import time
 from collections.abc import Callable
 from types import TracebackType
 
-from dsrlm.errors import UserError
-from dsrlm.redaction import redact
-from harness.study.storage import Record
+from dsrlm.utils.errors import UserError
+from dsrlm.utils.redaction import redact
+from harness.record.storage import Record
 from harness.tracking.destination import tracking_uri
 from harness.tracking.process import ClientProcess
 from harness.tracking.runs import wanted_runs

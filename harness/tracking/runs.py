@@ -9,9 +9,9 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from dsrlm.redaction import redact
-from harness.study.storage import Record
-from harness.study.types import Job, ranked
+from dsrlm.utils.redaction import redact
+from harness.record.storage import Record
+from harness.record.types import Job, ranked
 from harness.tracking.values import ROOT, RULES_TABLE, Point, Run
 
 STATUS = {

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from harness.study.storage import Record
+from harness.record.storage import Record
 from harness.tracking.identity import claim, identity_of
 from harness.tracking.runs import Wanted
 from harness.tracking.values import StoredRun, StoreError

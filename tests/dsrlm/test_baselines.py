@@ -2,8 +2,8 @@ from unittest import mock
 
 import pytest
 
-from dsrlm.errors import UserError
 from dsrlm.training.evaluation import accuracies, predict_all
+from dsrlm.utils.errors import UserError
 from tests.helpers import trained, trainer_for
 
 BUDGET = {"data.rows": 800, "data.validation": "random", "model.hidden": 48, "optim.head_lr": 5e-3}

@@ -5,7 +5,7 @@ import os
 import pytest
 import torch
 
-from dsrlm.settings import build, read_config
+from dsrlm.config.settings import build, read_config
 from dsrlm.tasks import get_task
 from dsrlm.training import checkpoint
 from dsrlm.training.evaluation import predict_all

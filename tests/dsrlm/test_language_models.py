@@ -1,10 +1,10 @@
 import pytest
 import torch
 
-from dsrlm import first_weights
-from dsrlm.errors import UserError
-from dsrlm.pretrained import LanguageModel
+from dsrlm.models.dsr import initialisation as first_weights
+from dsrlm.models.pretrained import LanguageModel
 from dsrlm.reasoner.parser import parse_program
+from dsrlm.utils.errors import UserError
 from tests.helpers import trainer_for
 
 WORDS = ["son", "son-in-law", "mother"]

@@ -6,16 +6,16 @@ import pytest
 import torch
 
 from dsrlm import predict
-from dsrlm.errors import UserError
-from dsrlm.explanation import explain
-from dsrlm.extraction.windows import cut
-from dsrlm.settings import DEFAULTS, build, read_config
+from dsrlm.config.settings import DEFAULTS, build, read_config
+from dsrlm.models.dsr.proofs import explain
+from dsrlm.models.extractors.windows import cut
 from dsrlm.tasks.base import Example
 from dsrlm.tasks.story import Story
 from dsrlm.training import checkpoint
 from dsrlm.training.evaluation import predict_all
 from dsrlm.training.folder import load_model
 from dsrlm.training.single import train
+from dsrlm.utils.errors import UserError
 from tests.helpers import ROOT, SMALL, read_csv, run, trained, trainer_for
 
 LSTM = {"model.backbone": "bilstm", "model.hidden": 64, "optim.lm_lr": 5e-3, "optim.head_lr": 5e-3}

@@ -5,12 +5,12 @@ import json
 import pytest
 import torch
 
-from dsrlm.errors import UserError
-from dsrlm.extraction.encoders import Encoder
-from dsrlm.settings import build
+from dsrlm.config.settings import build
+from dsrlm.models.encoders import Encoder
 from dsrlm.tasks import get_task
 from dsrlm.training.evaluation import accuracies, predict_all
 from dsrlm.training.trainer import Trainer
+from dsrlm.utils.errors import UserError
 from tests.helpers import SMALL, run
 
 TEXTS = ["the son of her brother went to the market.", "his sister."]

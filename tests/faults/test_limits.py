@@ -8,20 +8,22 @@ import pytest
 import torch
 
 from benchmarks.limits import GRAPH, LSTM, TABLE, Reasoning, Training, addition, by, measure
-from dsrlm.baselines import prompted, readers
-from dsrlm.errors import UserError
-from dsrlm.explanation import explain
-from dsrlm.extraction import encoders, extractor, pieces, windows
-from dsrlm.limits import check_fits
+from dsrlm.config.settings import parse_assignments, read_config
+from dsrlm.models import encoders, pieces
+from dsrlm.models.baselines import prompted, readers
+from dsrlm.models.dsr.limits import check_fits
+from dsrlm.models.dsr.proofs import explain
+from dsrlm.models.extractors import base as extractor
+from dsrlm.models.extractors import windows
 from dsrlm.reason import Case, solve
 from dsrlm.reasoner.parser import parse_program
 from dsrlm.reasoner.program import Rule
-from dsrlm.settings import parse_assignments, read_config
 from dsrlm.tasks import get_task
 from dsrlm.tasks.base import Example
 from dsrlm.tasks.story import Story
 from dsrlm.training.evaluation import predict_all
 from dsrlm.training.trainer import Trainer
+from dsrlm.utils.errors import UserError
 from tests.helpers import run, trainer_for
 
 

@@ -20,7 +20,7 @@ import pytest
 from mlflow import MlflowClient
 
 from benchmarks.cluster import free_port, kill_tree, wait_for
-from dsrlm.redaction import redact
+from dsrlm.utils.redaction import redact
 from tests.helpers import GRAPH_BASE, GRAPH_SWEEP, mlflow_runs, read_csv, run, start
 
 # The first trial learns next to nothing, so a second one takes the lead.

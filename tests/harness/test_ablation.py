@@ -3,7 +3,7 @@ import statistics
 
 import pytest
 
-from harness.study.storage import Record
+from harness.record.storage import Record
 from tests.browser import check_report
 from tests.helpers import GRAPH_BASE, mlflow_runs, read_csv, run
 

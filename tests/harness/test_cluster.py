@@ -8,7 +8,7 @@ import pytest
 
 from benchmarks import faults
 from benchmarks.cluster import busy_workers, cluster, free_port, kill_tree, wait_for
-from harness.study.storage import Record
+from harness.record.storage import Record
 from tests.helpers import GRAPH_SWEEP, run, start
 
 
@@ -51,10 +51,10 @@ import os, sys, time
 from pathlib import Path
 from dsrlm.training.progress import Report
 from harness.options import Options
-from harness.plan import plan_sweep
-from harness.spec import SweepSpec
-from harness.study.run import run_study
-from harness.study.types import TrialResult
+from harness.spec.plan import plan_sweep
+from harness.spec.schema import SweepSpec
+from harness.driver.run import run_study
+from dsrlm.training.types import TrialResult
 
 for name, gpus, cpus, at_once in (("whole", 1, 1, 2), ("half", 0.5, 1, 4), ("none", 0, 2, 2)):
     def training(spec, meeting=Path(name + "-meeting").resolve(), at_once=at_once):

@@ -6,18 +6,19 @@ from pathlib import Path
 
 import pytest
 
-from dsrlm.errors import UserError
 from dsrlm.training.progress import Report
-from harness.execution.capacity import Share
-from harness.plan import plan_ablation, plan_sweep
-from harness.search.sampling import next_point
-from harness.spec import AblationSpec, SweepSpec
+from dsrlm.training.types import TrialResult
+from dsrlm.utils.errors import UserError
+from harness.driver.results import check_seeds
+from harness.record.artifacts import KEPT_WEIGHTS
+from harness.record.storage import FILE, Record
+from harness.record.types import Metadata, WorkerInfo, ranked
+from harness.search.sampler import next_point
+from harness.spec.plan import plan_ablation, plan_sweep
+from harness.spec.resources import Resources
+from harness.spec.schema import AblationSpec, SweepSpec
 from harness.study import comparability, failures
-from harness.study.artifacts import KEPT_WEIGHTS
 from harness.study.controller import Controller
-from harness.study.results import check_seeds
-from harness.study.storage import FILE, Record
-from harness.study.types import Metadata, TrialResult, WorkerInfo, ranked
 
 STEPS = 8
 BASE = {"data": {"path": "generated", "rows": 40, "eval_rows": 4}, "model": {"backbone": "bilstm"}}
@@ -31,7 +32,7 @@ def new_worker(gpu="0"):
 
 def controller_for(folder, schema=SweepSpec, **spec):
     spec = schema.model_validate({"name": "made up", "base": BASE, "space": RANGE, **spec})
-    plan = (plan_sweep if schema is SweepSpec else plan_ablation)(spec, Path(), {}, [Share(1, 0)])
+    plan = (plan_sweep if schema is SweepSpec else plan_ablation)(spec, Path(), {}, [Resources(1, 0)])
     record, inputs = Record(folder, Metadata(id="1", kind=plan.kind, name="made up", started=0)), comparability.Inputs()
     comparability.adopt(record, plan, inputs, {})
     comparability.adopt_code(record, accept_changed_code=False)

@@ -8,14 +8,14 @@ from pathlib import Path
 
 import pytest
 
-from dsrlm.errors import UserError
-from dsrlm.settings import DEFAULTS, build, dump_config, read_config
-from harness.execution.capacity import Share, slots
-from harness.plan import plan_ablation, plan_sweep, planner
-from harness.spec import AblationSpec, SweepSpec
+from dsrlm.config.settings import DEFAULTS, build, dump_config, read_config
+from dsrlm.utils.errors import UserError
+from harness.spec.plan import plan_ablation, plan_sweep, planner
+from harness.spec.resources import Resources, slots
+from harness.spec.schema import AblationSpec, SweepSpec
 from tests.helpers import GRAPH_SWEEP, ROOT, run
 
-CPU, GPU = [Share(2, 0)], [Share(8, 2)]
+CPU, GPU = [Resources(2, 0)], [Resources(8, 2)]
 SPACE = "space: {loss.w2: [0.1, 1]}"
 
 
@@ -110,11 +110,11 @@ def test_a_ranges_steps_are_the_decimals_that_a_person_would_write(spec):
 
 
 def test_without_gpu_applies_only_without_one():
-    for capacity, backbone, share in ((CPU, "MiniLM", Share(1, 0)), (GPU, "roberta-base", Share(4, 1))):
+    for capacity, backbone, share in ((CPU, "MiniLM", Resources(1, 0)), (GPU, "roberta-base", Resources(4, 1))):
         plan = plan_of(ROOT / "search_spaces/clutrr.yaml", capacity)
         assert backbone in plan.arms[0].configs[0].model.backbone
-        assert (plan.share, plan.without_gpu, len(plan.arms[0].space)) == (share, capacity is CPU, 6)
-    assert [slots(Share(1, gpus), GPU) for gpus in (0, 0.3, 0.5, 1)] == [8, 6, 4, 2]
+        assert (plan.resources, plan.without_gpu, len(plan.arms[0].space)) == (share, capacity is CPU, 6)
+    assert [slots(Resources(1, gpus), GPU) for gpus in (0, 0.3, 0.5, 1)] == [8, 6, 4, 2]
 
 
 def test_set_cannot_name_a_searched_key(spec):

@@ -10,9 +10,9 @@ import pytest
 
 from benchmarks.cluster import busy_workers, is_alive, wait_for
 from benchmarks.faults import trials
-from dsrlm.settings import read_config
+from dsrlm.config.settings import read_config
 from dsrlm.training.single import train
-from harness.study.storage import Record
+from harness.record.storage import Record
 from tests.browser import check_report
 from tests.helpers import GRAPH_SWEEP, mlflow_runs, read_csv, run, start
 

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from harness.study.storage import Record
+from harness.record.storage import Record
 
 STEPS = 30
 SWEEP = f"""
@@ -14,11 +14,11 @@ import json
 from pathlib import Path
 from dsrlm.training.progress import Report
 from harness.options import Options
-from harness.plan import plan_sweep
-from harness.spec import SweepSpec
+from harness.spec.plan import plan_sweep
+from harness.spec.schema import SweepSpec
 from harness.study.controller import Controller
-from harness.study.run import run_study
-from harness.study.types import TrialResult
+from harness.driver.run import run_study
+from dsrlm.training.types import TrialResult
 
 class Unreadable:
     # Ray's error for this is, like its kill for memory, neither the task's nor the actor's.
@@ -71,5 +71,5 @@ def test_ray_lets_go_of_a_checkpoint_once_it_is_saved(finished):
 
 def test_logging_a_result_does_not_spell_out_its_weights():
     # In a process of its own, as this one must not import Ray before `connect` has prepared it.
-    code = "from harness.execution.worker import *; print(Parcel(None, '', TrialResult('', checkpoint=bytes(999))))"
+    code = "from harness.tune.worker import *; print(Parcel(None, '', TrialResult('', checkpoint=bytes(999))))"
     assert 0 < len(subprocess.check_output([sys.executable, "-c", code])) < 100

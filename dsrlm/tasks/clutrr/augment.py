@@ -4,10 +4,10 @@ import random
 import re
 from collections.abc import Sequence
 
-from dsrlm.errors import UserError
 from dsrlm.tasks.base import Example
 from dsrlm.tasks.clutrr.kinship import GENDERS, OTHER_GENDER, ROLES
 from dsrlm.tasks.clutrr.names import Names
+from dsrlm.utils.errors import UserError
 
 _EVERYDAY_PAIRS = (
     "dad/mom daddy/mommy papa/mama grandpa/grandma granddad/granny bro/sis boy/girl boyfriend/girlfriend "

@@ -3,11 +3,11 @@
 import itertools
 import random
 
-from dsrlm.errors import UserError
 from dsrlm.tasks.base import Example
 from dsrlm.tasks.clutrr.kinship import Person, certain_compositions, family
 from dsrlm.tasks.clutrr.names import Names
 from dsrlm.tasks.story import Story
+from dsrlm.utils.errors import UserError
 
 # {b} is {a}'s {relation}.
 FRAMES = (

@@ -5,12 +5,12 @@ import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from dsrlm.errors import UserError, parse_as
-from dsrlm.files import csv_rows, decode, json_objects
 from dsrlm.tasks.base import Example
 from dsrlm.tasks.clutrr.kinship import GENDERS, RELATIONS, SIBLINGS_IN_LAW
 from dsrlm.tasks.schema import OpenRow
 from dsrlm.tasks.story import Story
+from dsrlm.utils.errors import UserError, parse_as
+from dsrlm.utils.files import csv_rows, decode, json_objects
 
 COLUMNS = ("story", "query", "target", "task_name", "story_edges", "edge_types", "genders")
 SPELLINGS = {"neice": "niece"}

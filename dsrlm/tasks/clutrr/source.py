@@ -10,9 +10,9 @@ import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
-from dsrlm.errors import UserError
-from dsrlm.files import cache_folder, decode, parse_json, write_atomically
 from dsrlm.tasks.listing import File, list_folder, list_zip, not_read, refuse_strays, unread_rows
+from dsrlm.utils.errors import UserError
+from dsrlm.utils.files import cache_folder, decode, parse_json, write_atomically
 
 ADDRESS = "https://raw.githubusercontent.com/uclnlp/ctp/8cd7e639024f2aa28bdae4783e940cad784580ae/data/clutrr-emnlp"
 CHECKSUMS = {

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from dsrlm.errors import UserError
 from dsrlm.tasks.base import Example
 from dsrlm.tasks.clutrr.reader import parse_file
 from dsrlm.tasks.clutrr.source import read_source, role
 from dsrlm.tasks.overlap import WHOLESALE_SHARE, check_ids, fingerprints
+from dsrlm.utils.errors import UserError
 
 Files = Mapping[Path, Sequence[Example]]
 TASK_IN_NAME = re.compile(r"(?<![\d.])(\d)\.(\d{1,4})(?=[,_])")

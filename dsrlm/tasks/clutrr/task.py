@@ -7,9 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from dsrlm.config import Augment, Data, Train
-from dsrlm.errors import UserError
-from dsrlm.files import read_text
+from dsrlm.config.sections import Augment, Data, Train
 from dsrlm.reasoner.parser import parse_program
 from dsrlm.reasoner.program import Program
 from dsrlm.tasks.base import Dataset, Example, Published, Task, TestSet, by_k
@@ -22,6 +20,8 @@ from dsrlm.tasks.clutrr.source import CHECKSUMS
 from dsrlm.tasks.clutrr.splits import Split, read_split
 from dsrlm.tasks.overlap import fingerprints
 from dsrlm.tasks.published import read_published
+from dsrlm.utils.errors import UserError
+from dsrlm.utils.files import read_text
 
 FOLDER = Path(__file__).parent
 IN_LAWS_FILE = FOLDER / "siblings_in_law.dsr"

@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
-from dsrlm.config import Data
+from dsrlm.config.sections import Data
 from dsrlm.tasks.base import Example, by_k
 from dsrlm.tasks.clutrr.augment import rename
 from dsrlm.tasks.clutrr.kinship import GENDERS, certain_compositions

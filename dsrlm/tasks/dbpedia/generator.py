@@ -9,13 +9,13 @@ from typing import Annotated, Any
 
 from pydantic import Field, StringConstraints
 
-from dsrlm.errors import UserError, parse_as
-from dsrlm.files import parse_json, read_text
 from dsrlm.reasoner.parser import parse_rule
 from dsrlm.reasoner.program import Program
 from dsrlm.tasks.dbpedia import oracle, wording
 from dsrlm.tasks.dbpedia.oracle import Fact
 from dsrlm.tasks.schema import OpenRow
+from dsrlm.utils.errors import UserError, parse_as
+from dsrlm.utils.files import parse_json, read_text
 
 ATTEMPTS = 20_000
 LEAST_PROBABILITY = 0.55  # of a conclusion's proof, so that a row's kind and its probability agree

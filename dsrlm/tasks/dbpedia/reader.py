@@ -8,9 +8,7 @@ from typing import Annotated
 
 from pydantic import BeforeValidator
 
-from dsrlm.config import Share
-from dsrlm.errors import UserError, parse_as, suggest
-from dsrlm.files import json_lines
+from dsrlm.config.sections import Share
 from dsrlm.reasoner.parser import parse_rule
 from dsrlm.reasoner.program import Clause, Program
 from dsrlm.tasks.base import Example
@@ -18,6 +16,8 @@ from dsrlm.tasks.dbpedia.oracle import atoms
 from dsrlm.tasks.dbpedia.wording import find_entities
 from dsrlm.tasks.schema import OpenRow
 from dsrlm.tasks.story import Story
+from dsrlm.utils.errors import UserError, parse_as, suggest
+from dsrlm.utils.files import json_lines
 
 KINDS = re.compile(r"(?:inv_)?(?:switch_)?(?:rconc_depth_([0-5])|depth_0|fact|unsat_fact)")
 _listed = BeforeValidator(lambda value: value if isinstance(value, list) else [value])

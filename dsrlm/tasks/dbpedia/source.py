@@ -6,8 +6,8 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from dsrlm.errors import UserError
 from dsrlm.tasks.listing import File, list_folder, not_read, refuse_strays, unread_rows
+from dsrlm.utils.errors import UserError
 
 DEPTHS = range(6)
 NAME = re.compile(r"depth_([0-5])/(train|val|test)\.jsonl")

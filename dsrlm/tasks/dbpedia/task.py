@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from dsrlm.config import Data
+from dsrlm.config.sections import Data
 from dsrlm.reasoner.parser import parse_program, parse_rule
 from dsrlm.reasoner.program import Program
 from dsrlm.tasks.base import Dataset, Example, Published, Task, TestSet
@@ -74,8 +74,8 @@ class Dbpedia(Task):
 
 def _answerable(rows: Sequence[Example], program: Program) -> list[Example]:
     """The rows that the reasoner gets right from their gold facts."""
-    from dsrlm.dsr import DsrLm
-    from dsrlm.settings import build
+    from dsrlm.config.settings import build
+    from dsrlm.models.dsr.model import DsrLm
     from dsrlm.training.evaluation import predict_all
 
     predictions = predict_all(DsrLm(build({"data.task": "dbpedia", "model.backbone": "none"}), program), rows)

@@ -6,7 +6,7 @@ import textwrap
 import sqlalchemy.exc
 from mlflow.exceptions import MlflowException
 
-from dsrlm.redaction import redact
+from dsrlm.utils.redaction import redact
 from harness.tracking.values import StoreError
 
 ANOTHER_STORE = "set MLFLOW_TRACKING_URI to another store"

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 from mlflow.entities import Run as MlflowRun
 
-from dsrlm.redaction import redact
+from dsrlm.utils.redaction import redact
 from harness.tracking.values import Point, Run
 
 LONGEST_VALUE = 5000

@@ -17,7 +17,7 @@ from mlflow.store.db.db_types import DATABASE_ENGINES
 from mlflow.utils.credentials import get_default_host_creds
 from mlflow.utils.rest_utils import http_request
 
-from dsrlm.redaction import HIDDEN, redact
+from dsrlm.utils.redaction import HIDDEN, redact
 from harness.tracking.client.diagnosis import ANOTHER_STORE, CHECK_URI, ENCODE, LOG_IN
 from harness.tracking.destination import is_databricks, is_server, sqlite_uri
 from harness.tracking.values import StoreError

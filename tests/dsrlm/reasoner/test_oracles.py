@@ -9,11 +9,11 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dsrlm.errors import UserError
 from dsrlm.reasoner.constraints import violation
 from dsrlm.reasoner.encoding import encode
 from dsrlm.reasoner.engine import Problem, answer
 from dsrlm.reasoner.parser import parse_program
+from dsrlm.utils.errors import UserError
 
 RELATIONS = "pq"
 BODIES = [

@@ -1,8 +1,8 @@
 import pytest
 
-from dsrlm.errors import UserError
 from dsrlm.reasoner.parser import parse_program, parse_rule
 from dsrlm.reasoner.program import TEMPLATES, Clause, instantiate, slot_count
+from dsrlm.utils.errors import UserError
 
 
 @pytest.mark.parametrize(

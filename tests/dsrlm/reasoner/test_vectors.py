@@ -6,9 +6,9 @@ import json
 import numpy as np
 import pytest
 
-from dsrlm.errors import UserError
+from dsrlm.config.settings import build
 from dsrlm.reason import Case, read_cases, solve
-from dsrlm.settings import build
+from dsrlm.utils.errors import UserError
 from tests.helpers import ROOT, read_csv, run, trainer_for
 
 VECTORS = ROOT / "tests/data/scallop_vectors.json"

@@ -8,8 +8,7 @@ import zipfile
 
 import pytest
 
-from dsrlm.config import Data
-from dsrlm.errors import UserError
+from dsrlm.config.sections import Data
 from dsrlm.tasks import get_task
 from dsrlm.tasks.base import by_k
 from dsrlm.tasks.clutrr import source
@@ -21,6 +20,7 @@ from dsrlm.tasks.clutrr.reader import parse_csv
 from dsrlm.tasks.clutrr.splits import read_split
 from dsrlm.tasks.clutrr.validation import hold_out_phrases, phrases
 from dsrlm.tasks.story import Story
+from dsrlm.utils.errors import UserError
 from tests.helpers import trained
 
 TASK = get_task("clutrr")

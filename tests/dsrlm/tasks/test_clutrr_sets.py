@@ -4,11 +4,11 @@ import re
 
 import pytest
 
-from dsrlm.config import Data
-from dsrlm.format_1 import data_checksums
+from dsrlm.config.sections import Data
 from dsrlm.tasks.base import by_k, checksum
 from dsrlm.tasks.clutrr.names import VALIDATION_NAMES
 from dsrlm.tasks.clutrr.task import TASK
+from dsrlm.training.format_1 import data_checksums
 from tests.dsrlm.tasks import samples
 
 

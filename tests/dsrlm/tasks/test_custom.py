@@ -1,8 +1,8 @@
 import pytest
 
-from dsrlm.config import Data
-from dsrlm.errors import UserError
+from dsrlm.config.sections import Data
 from dsrlm.tasks.custom import TASK
+from dsrlm.utils.errors import UserError
 from tests.helpers import ROOT
 
 ROW = '{"k": 1, "story": "[Ann] obeys [Eve].", "query": ["Ann", "Eve"], "label": "boss"}'

@@ -3,13 +3,13 @@ import tracemalloc
 
 import pytest
 
-from dsrlm.config import Data
-from dsrlm.errors import UserError
-from dsrlm.explanation import explain
+from dsrlm.config.sections import Data
+from dsrlm.models.dsr.proofs import explain
 from dsrlm.tasks import get_task
 from dsrlm.tasks.base import by_k
 from dsrlm.tasks.dbpedia.wording import FRAMES
 from dsrlm.training.evaluation import accuracies, predict_all
+from dsrlm.utils.errors import UserError
 from tests.helpers import trained, trainer_for
 
 TASK = get_task("dbpedia")

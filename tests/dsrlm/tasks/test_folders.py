@@ -6,9 +6,9 @@ import zipfile
 
 import pytest
 
-from dsrlm.config import Data
-from dsrlm.errors import UserError
+from dsrlm.config.sections import Data
 from dsrlm.tasks import get_task
+from dsrlm.utils.errors import UserError
 from tests.dsrlm.tasks import samples
 
 

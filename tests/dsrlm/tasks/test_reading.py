@@ -2,9 +2,9 @@
 
 import pytest
 
-from dsrlm.errors import UserError
-from dsrlm.files import parse_json, parse_yaml
 from dsrlm.tasks.story import Story
+from dsrlm.utils.errors import UserError
+from dsrlm.utils.files import parse_json, parse_yaml
 
 
 def test_names_that_look_the_same_are_one_entity():

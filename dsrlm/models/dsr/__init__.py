@@ -1,0 +1,1 @@
+"""DSR-LM: rule weights, reasoning over extracted facts, and proofs."""

@@ -1,0 +1,90 @@
+"""Where Hugging Face's families of models differ: their dropout, their layers and their precision."""
+
+import copy
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from dsrlm.utils.errors import UserError
+
+DROPOUT_RATE = re.compile(r"dropout|pdrop")
+
+
+def copy_with_dropout(pretrained: Any, rate: float) -> Any:
+    """The model's encoder, with every dropout at this rate. It draws nothing from the training's random stream."""
+    with torch.random.fork_rng(devices=[]):
+        if rate:
+            # Most families read their rates from the config as they are built, and some then leave the module out.
+            model = type(pretrained)(_config_with_dropout(pretrained.config, rate))
+            model.load_state_dict(pretrained.state_dict())
+        else:
+            model = copy.deepcopy(pretrained)
+    network = model.get_encoder() if model.config.is_encoder_decoder else model
+    for module in network.modules():
+        if isinstance(module, nn.Dropout):
+            module.p = rate
+    return network.eval()
+
+
+def _config_with_dropout(original: Any, rate: float) -> Any:
+    config = copy.deepcopy(original)
+    for name, value in list(vars(config).items()):
+        if name in config.sub_configs and value is not None:
+            setattr(config, name, _config_with_dropout(value, rate))
+        elif type(value) in (int, float) and DROPOUT_RATE.search(name):
+            setattr(config, name, rate)
+        elif type(value) in (int, float) and name.endswith("layerdrop"):  # would come on with the dropout
+            setattr(config, name, 0.0)
+    return config
+
+
+@torch.no_grad()
+def check_dropout_acts(network: Any, ids: Tensor, name: str) -> None:
+    """Some families have no dropout at all. Any dropout draws random numbers, however low its rate."""
+    with torch.random.fork_rng(devices=[]):
+        before = torch.get_rng_state()
+        network.train()(input_ids=ids, attention_mask=torch.ones_like(ids))
+        if torch.equal(torch.get_rng_state(), before):
+            raise UserError(f"model.dropout has no effect here: {name} has no dropout. Remove it.")
+
+
+def lowest_layers(network: Any, count: int, name: str) -> nn.ModuleList:
+    """The modules of that many layers. XLM keeps each part of a layer in a list of its own."""
+    depth = network.config.num_hidden_layers
+    stacks = list(_lists_of_length(network, depth))
+    if count and not stacks:
+        raise UserError(f"model.frozen_layers must be 0: the layers of {name} share weights or form no single stack")
+    if count >= depth:
+        raise UserError(f"model.frozen_layers must be less than the {depth} layers of {name}")
+    return nn.ModuleList(layer for stack in stacks for layer in stack[:count])
+
+
+def _lists_of_length(module: nn.Module, length: int) -> Iterator[nn.ModuleList]:
+    """Only the outermost lists count: one within a layer may have that length by chance."""
+    for child in module.children():
+        if not isinstance(child, nn.ModuleList):
+            yield from _lists_of_length(child, length)
+        elif len(child) == length:
+            yield child
+
+
+def allow_autocast(network: Any) -> None:
+    """DeBERTa v1 masks bf16 scores with the lowest number of its queries' type, which a bias has made fp32."""
+    for module in network.modules() if network.config.model_type == "deberta" else ():
+        if hasattr(module, "q_bias"):
+            module.transpose_for_scores = _InAutocastType(module.num_attention_heads)
+
+
+class _InAutocastType:
+    """Splits a tensor among the heads, as the method that it replaces does."""
+
+    def __init__(self, heads: int) -> None:
+        self.heads = heads
+
+    def __call__(self, states: Tensor) -> Tensor:
+        if torch.is_autocast_enabled(states.device.type):
+            states = states.to(torch.get_autocast_dtype(states.device.type))
+        return states.view(*states.shape[:-1], self.heads, -1).transpose(1, 2)

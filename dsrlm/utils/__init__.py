@@ -1,0 +1,1 @@
+"""Errors, files, secrets and the command line: what every other folder may use."""

@@ -1,0 +1,212 @@
+"""Reading users' text and YAML, and writing files that are whole or absent."""
+
+import contextlib
+import csv
+import io
+import json
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import IO, Any
+
+import filelock
+import platformdirs
+import yaml
+from ruamel.yaml import YAML, ScalarNode, YAMLError
+
+from dsrlm.utils.errors import UserError
+
+MAX_YAML_VALUES = 20_000
+MAX_LINE_BYTES = 1 << 20
+HEADER_CHARACTERS = 1 << 16
+FORMULA = re.compile(r"(?![+-]\d+\.?\d*$)[=+@\t\r-]")
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("DSRLM_DATA_DIR") or platformdirs.user_cache_path("dsrlm")).expanduser()
+
+
+def decode(content: bytes, source: object) -> str:
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise UserError(f"{source} is not UTF-8 text (byte {error.start}). Save it as UTF-8.") from None
+
+
+def read_text(path: Path) -> str:
+    if not path.is_file():
+        raise UserError(f"there is no file {path}")
+    return decode(path.read_bytes(), path)
+
+
+def parse_json(text: str, where: object) -> Any:
+    """Strict where `json.loads` is not: it would keep the last of two equal keys and drop the other."""
+
+    def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        content = dict(pairs)
+        if len(content) < len(pairs):
+            [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+            raise UserError(f"{where}: the key {key[:100]!r} stands twice")
+        return content
+
+    try:
+        return json.loads(text, object_pairs_hook=unique)
+    except json.JSONDecodeError as error:
+        line = f"line {error.lineno}, " if "\n" in text else ""
+        raise UserError(f"{where}: not JSON ({error.msg}: {line}column {error.colno})") from None
+    except RecursionError:
+        raise UserError(f"{where}: the JSON is nested too deeply") from None
+    except ValueError:
+        raise UserError(f"{where}: a number has too many digits") from None
+
+
+def json_lines(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Streams the objects of a JSON Lines file, with their line numbers."""
+    with path.open("rb") as file:
+        yield from json_objects(file, path)
+
+
+def json_objects(file: IO[bytes], source: object) -> Iterator[tuple[int, dict[str, Any]]]:
+    for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_BYTES), b""), start=1):
+        where = f"{source}, line {number}"
+        if len(line) == MAX_LINE_BYTES:
+            raise UserError(f"{where}: longer than the limit of {MAX_LINE_BYTES} bytes")
+        if not (text := decode(line, where).strip()):
+            continue
+        if text in ("[", "{") or not isinstance(row := parse_json(text, where), dict):
+            raise UserError(f"{where}: expected one JSON object a line")
+        yield number, row
+
+
+def csv_rows(text: str, source: object, required: Sequence[str]) -> Iterator[tuple[int, dict[str, str]]]:
+    """The rows that are not blank, by lower-case column name, with the numbers a spreadsheet shows."""
+    rows = _csv_cells(text, source, _delimiter(text, required))
+    first, names = next(rows, (1, []))
+    # A title above the header has too few cells to be a row of data.
+    if sum(map(bool, names)) < len(required):
+        number, below = next((row for row in rows if sum(map(bool, row[1])) >= len(required)), (first, names))
+        if set(required).intersection(map(_column, below)):
+            first, names = number, below
+    header = list(map(_column, names))
+    if missing := [name for name in required if name not in header]:
+        raise UserError(
+            f"{source}, row {first}: expected a header with {missing[0]}, but found {','.join(names)[:100]!r}"
+        )
+    if twice := [name for name, count in Counter(header).items() if name and count > 1]:
+        raise UserError(f"{source}, row {first}: the column {twice[0][:100]} stands twice")
+    for number, row in rows:
+        if any(row[len(header) :]) or len(row) <= max(map(header.index, required)):
+            raise UserError(f"{source}, row {number}: {len(row)} cells under a header of {len(header)}")
+        yield number, dict(zip(header, row, strict=False))
+
+
+def _column(name: str) -> str:
+    return "_".join(name.lower().split())
+
+
+def _delimiter(text: str, required: Sequence[str]) -> str:
+    """The one that parts the header's names. Cells, which may hold any of them, have no say."""
+
+    def names_found(delimiter: str) -> int:
+        cells = re.split(f"[{delimiter}\r\n]", text[:HEADER_CHARACTERS])
+        return len({_column(cell.replace('"', "")) for cell in cells}.intersection(required))
+
+    return max(",;\t", key=names_found)
+
+
+def _csv_cells(text: str, source: object, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    # Unless strict, a quote that is never closed swallows the rows after it.
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True)
+    number = 0
+    try:
+        for number, row in enumerate(reader, start=1):
+            if any(cells := [cell.strip() for cell in row]):
+                yield number, cells
+    except csv.Error as error:
+        raise UserError(f"{source}, row {number + 1}: not valid CSV ({error}). Check its quotes.") from None
+
+
+def parse_yaml(text: str, source: object) -> Any:
+    """YAML 1.2, where 1e-5 is a number and a repeated key is an error."""
+    loader = YAML(typ="safe", pure=True)
+    try:
+        # Counted before any value is built, as a few aliases can stand for billions.
+        pending = [loader.compose(text)]
+        for _ in range(MAX_YAML_VALUES):
+            if not pending:
+                return YAML(typ="safe", pure=True).load(text)
+            children = getattr(pending.pop(), "value", None)
+            for child in children if isinstance(children, list) else ():
+                if isinstance(child, tuple) and not isinstance(child[0], ScalarNode):
+                    raise ValueError(f"the key on line {child[0].start_mark.line + 1} is a list or a mapping")
+                pending.append(child[1] if isinstance(child, tuple) else child)
+    except RecursionError:
+        raise UserError(f"{source} is nested too deeply") from None
+    except (YAMLError, ValueError, KeyError) as error:
+        raise UserError(f"{source} is not valid YAML: {str(error).partition('To suppress')[0].strip()}") from None
+    raise UserError(f"{source} expands to over {MAX_YAML_VALUES} values. Remove its nested aliases.")
+
+
+def read_mapping(path: Path) -> dict[str, Any]:
+    content = parse_yaml(read_text(path), path)
+    if not isinstance(content, dict):
+        raise UserError(f"{path} must hold a YAML mapping of keys to values")
+    return content
+
+
+def dump_yaml(content: object) -> str:
+    class Dumper(yaml.SafeDumper):
+        """Quotes what YAML 1.2 would read as a number, such as the id 523348e6."""
+
+    def represent_text(dumper: Dumper, text: str) -> yaml.Node:
+        return dumper.represent_scalar("tag:yaml.org,2002:str", text, style="'" if text[:1].isdigit() else None)
+
+    Dumper.add_representer(str, represent_text)
+    return yaml.dump(content, Dumper=Dumper, sort_keys=False, allow_unicode=True)
+
+
+def dump_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(
+        [f"'{cell}" if isinstance(cell, str) and FORMULA.match(cell) else cell for cell in row]
+        for row in (header, *rows)
+    )
+    return text.getvalue()
+
+
+def write_atomically(path: Path, content: str | bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(content.encode() if isinstance(content, str) else content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        raise UserError(f"cannot write {path}: {error.strerror}. Mend that, then run the same command again.") from None
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
+    """metrics.json comes last, so a folder that has it is complete."""
+    for name in sorted(files, key=lambda name: name == "metrics.json"):
+        write_atomically(folder / name, files[name])
+
+
+@contextlib.contextmanager
+def sole_writer(folder: Path) -> Iterator[None]:
+    """The system releases the lock however its holder dies."""
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = filelock.FileLock(folder / ".lock").acquire(timeout=0)
+    except filelock.Timeout:
+        raise UserError(f"another command is running in {folder}. Wait for it, or choose another --out.") from None
+    with lock:
+        for partial in folder.rglob(".*.partial"):
+            partial.unlink()
+        yield

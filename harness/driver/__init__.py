@@ -1,0 +1,1 @@
+"""Runs a whole study: plan, trials, tracking and results."""

@@ -1,0 +1,138 @@
+"""The end of a study: references, the winner's one test, and the files that users take away."""
+
+import json
+import time
+from pathlib import Path
+
+from dsrlm.config.settings import PATH_KEYS, Settings, build, dump_settings, effective, validate
+from dsrlm.tasks import get_task
+from dsrlm.tasks.base import Published
+from dsrlm.training.loop import run_training, test_winner
+from dsrlm.training.types import TrialSpec
+from dsrlm.utils.errors import UserError
+from dsrlm.utils.files import dump_csv, write_atomically, write_files
+from harness.record import artifacts
+from harness.record.storage import Record
+from harness.record.types import Job, ranked
+from harness.spec.plan import Plan
+from harness.spec.schema import BASE
+from harness.study.comparability import Inputs
+
+REFERENCES = {"majority": "majority", "names-only": "names"}
+
+
+def conclude(record: Record, inputs: Inputs) -> None:
+    from harness.analysis.report import write_report
+
+    if record.metadata.kind == "sweep":
+        _write_trials(record)
+        if not artifacts.tested_winner(record):
+            _test_winner(record, inputs)
+        write_atomically(record.folder / "best.yaml", exported(record, winner(record)))
+    for beside in (ranked(record.select("seed", BASE)) or ranked(record.select("trial", BASE)))[:1]:
+        _add_references(record, _settings(record, beside), inputs)
+    record.update(concluded=time.time())
+    write_report(record)
+
+
+def awaits_test(record: Record) -> bool:
+    return (
+        record.metadata.kind == "sweep" and bool(ranked(record.select("trial"))) and not artifacts.tested_winner(record)
+    )
+
+
+def check_seeds(plan: Plan, record: Record) -> None:
+    """Of the arms and seeds that this command asked for."""
+    arms = [arm.name for arm in plan.arms]
+    for arm in arms:
+        if (trials := record.select("trial", arm)) and not ranked(trials):
+            raise UserError(f"no trial of the arm {arm} is complete, so it has no seeds:\n{trials[-1].cause}")
+    asked = [job for job in record.select("seed") if job.arm in arms and job.number in plan.seeds]
+    if failed := [job for job in asked if job.state == "failed"]:
+        names = "; ".join(job.name for job in failed)
+        raise UserError(f"these trainings failed, and the same command tries them again: {names}\n{failed[-1].cause}")
+    seeds = [job for job in asked if job.arm == BASE]
+    if seeds and all(job.state == "diverged" for job in seeds):
+        which = "the base" if record.metadata.kind == "ablation" else "the config"
+        raise UserError(f"every training of {which} diverged: {seeds[-1].cause}. Lower its learning rates.")
+
+
+def winner(record: Record) -> Job:
+    if record.metadata.kind != "sweep":
+        raise UserError(f"{record.folder} holds no sweep. Each of its trainings has its own config.yaml.")
+    trials = record.select("trial")
+    if leaders := ranked(trials):
+        return leaders[0]
+    note = next((f" Trial {job.number} is {job.state}: {job.cause}" for job in reversed(trials) if job.note), "")
+    raise UserError(f"no trial in {record.folder} is complete, so there is no winner.{note}")
+
+
+def exported(record: Record, job: Job) -> str:
+    """The trial's whole config, for any device: bf16 that `auto` chose would crawl on hardware without it."""
+    asked = record.metadata.arms[job.arm].signature
+    automatic = {"train.precision": "auto"} if asked.get("train.precision") == "auto" else {}
+    return dump_settings({**_settings(record, job), **automatic, "train.device": "auto"})
+
+
+def missing_files(record: Record, job: Job) -> list[Path]:
+    paths = [Path(value) for key, value in _settings(record, job).items() if key in PATH_KEYS and value]
+    return [path for path in paths if path.is_absolute() and not path.exists()]
+
+
+def published_beside(settings: Settings) -> list[Published]:
+    source = validate(settings).data
+    return get_task(source.task).published(source, settings.get("model.backbone", "none") != "none")
+
+
+def _settings(record: Record, job: Job) -> Settings:
+    return record.metadata.arms[job.arm].relocated(job)
+
+
+def _write_trials(record: Record) -> None:
+    keys = list(record.metadata.arms[BASE].space)
+    rows = [(job.number, job.state, job.score, *map(job.params.get, keys)) for job in record.select("trial")]
+    write_atomically(record.folder / "trials.csv", dump_csv(("trial", "state", "score", *keys), rows))
+
+
+def _test_winner(record: Record, inputs: Inputs) -> None:
+    best, metadata = winner(record), record.metadata
+    if fault := artifacts.damage(record.folder_of(best), best, tested=False, with_weights=True):
+        raise UserError(
+            f"{best.name} is the best, but {fault}. The same command trains it again, if search.hours leaves time."
+        )
+    config = validate(_settings(record, best))
+    dataset, test_set, _ = inputs.load(config.data)
+    codes = metadata.codes_after(best)
+    spec = TrialSpec(effective(config), dataset, test_set, inputs.of(config), codes)
+    files = test_winner(record.folder_of(best), spec)
+    record.update(winner="")
+    for stale in (record.folder / "best").glob("*.*"):
+        stale.unlink()
+    write_files(record.folder / "best", files)
+    record.save(best.changed(metrics=json.loads(files["metrics.json"]), codes=tuple(codes), updated=time.time()))
+    record.update(winner=best.key)
+
+
+def _add_references(record: Record, beside: Settings, inputs: Inputs) -> None:
+    """They only count labels, so they run here, on the same rows as the result that they stand beside."""
+    source = validate(beside).data
+    record.update(published=published_beside(beside))
+    dataset, test_set, _ = inputs.load(source)
+    for name, kind in REFERENCES.items():
+        inherited = {key: value for key, value in beside.items() if key.startswith("data.")}
+        config = build({"model.kind": kind, "train.device": "cpu"}, inherited)
+        job = Job(arm=name, kind="reference", number=0, started=time.time())
+        stored = record.jobs.get(job.key)
+        if stored and _same_data(record, stored, inherited):
+            continue
+        spec = TrialSpec(effective(config), dataset, test_set)
+        [result] = run_training(spec)
+        metrics = json.loads(result.files["metrics.json"])
+        done = {"settings": result.settings, "about": result.about, "reports": (result.report,), "metrics": metrics}
+        record.save(job.changed(state="complete", updated=time.time(), **done))
+
+
+def _same_data(record: Record, reference: Job, settings: Settings) -> bool:
+    """Another winner may have other training rows."""
+    stored = record.metadata.arms[BASE].relocated(reference)
+    return all(stored.get(key, value) == value for key, value in settings.items())

@@ -1,0 +1,1 @@
+"""The one durable record of a study, and the files beside it."""

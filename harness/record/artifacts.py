@@ -1,0 +1,48 @@
+"""The files of a study's jobs: which are kept, and whether they are still whole."""
+
+from pathlib import Path
+
+from dsrlm.training import integrity
+from harness.record.storage import Record
+from harness.record.types import Job, ranked
+
+KEPT_WEIGHTS = 3
+
+
+def checkpoint_of(record: Record, job: Job) -> Path:
+    """Named by its report, so that the record always points at a whole file that matches it."""
+    return record.folder_of(job) / f"checkpoint-{len(job.reports)}.safetensors"
+
+
+def damage(folder: Path, job: Job, tested: bool, with_weights: bool) -> str:
+    """The first fault of a complete job's files, in words; empty if there is none."""
+    if not folder.is_dir():
+        return "its folder is missing"
+    if fault := integrity.damage(folder, tested, with_weights):
+        return fault
+    # A sweep's winner has its test's metrics too, which its trial's folder lacks.
+    if not integrity.read_metrics(folder).items() <= job.metrics.items():
+        return "its folder holds another training's files"
+    return ""
+
+
+def tested_winner(record: Record, with_weights: bool = True) -> Job | None:
+    """The sweep's leader, if best/ holds it, tested and whole."""
+    leaders = ranked(record.select("trial"))
+    if not leaders or leaders[0].key != record.metadata.winner:
+        return None
+    return None if damage(record.folder / "best", leaders[0], True, with_weights) else leaders[0]
+
+
+def drop_old_checkpoints(record: Record, job: Job) -> None:
+    resumable = not job.settled or (job.kind == "seed" and job.state == "failed")
+    for checkpoint in record.folder_of(job).glob("checkpoint-*"):
+        if not resumable or checkpoint != checkpoint_of(record, job):
+            checkpoint.unlink(missing_ok=True)
+
+
+def drop_beaten_weights(record: Record, arm: str, newest: Job | None = None) -> None:
+    """A new result can only unseat itself or the last of the leaders."""
+    for place, job in enumerate(ranked(record.select("trial", arm))[KEPT_WEIGHTS:]):
+        if newest is None or place == 0 or job is newest:
+            (record.folder_of(job) / integrity.WEIGHTS).unlink(missing_ok=True)

@@ -1,0 +1,136 @@
+"""What a study stores, and what passes between its controller and its workers."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Literal, NamedTuple, Self
+
+from pydantic import BaseModel, ConfigDict
+
+from dsrlm.config.settings import PATH_KEYS, Settings
+from dsrlm.tasks.base import Published
+from dsrlm.training.identity import Code, Identity
+from dsrlm.training.progress import Report
+from dsrlm.training.types import TrialResult, TrialSpec
+from harness.spec.schema import BASE, Kind
+from harness.spec.space import Space
+
+State = Literal["running", "complete", "pruned", "diverged", "failed"]
+
+
+class Stored(BaseModel):
+    """Immutable, so that another thread may read it."""
+
+    model_config = ConfigDict(frozen=True)
+
+    def changed(self, **fields: Any) -> Self:
+        return self.model_copy(update=fields)
+
+
+class Job(Stored):
+    """A trial of a search, a tested training with one seed, or a reference that needs no training."""
+
+    arm: str
+    kind: Literal["trial", "seed", "reference"]
+    number: int
+    params: Settings = {}  # what the search chose
+    settings: Settings = {}  # all of them; once it has reported, as they ran
+    state: State = "running"
+    reports: tuple[Report, ...] = ()
+    metrics: dict[str, float] = {}  # of the finished training
+    about: dict[str, str] = {}  # its data, versions and host
+    codes: tuple[str, ...] = ()  # the ids of the code that has trained or tested it
+    note: str = ""  # why it did not complete; the last line is the cause
+    errors: int = 0  # exceptions since it last made progress
+    deaths: int = 0  # of its workers, since then
+    own_fault: bool = False  # it failed on a sound worker
+    paused: bool = False  # pruned only because search.hours ran out
+    passed: float = 0.0  # the share of it that the pruner had let through before it had to start again
+    started: float = 0.0
+    updated: float = 0.0
+
+    @property
+    def key(self) -> str:
+        return f"{self.kind}-{self.number}/{self.arm}"
+
+    @property
+    def name(self) -> str:
+        return f"{self.kind} {self.number}" if self.arm == BASE else f"{self.arm}, {self.kind} {self.number}"
+
+    @property
+    def best(self) -> Report | None:
+        return max(reversed(self.reports), key=lambda report: report.score, default=None)
+
+    @property
+    def score(self) -> float | None:
+        return self.best.score if self.best and self.state not in ("diverged", "failed") else None
+
+    @property
+    def cause(self) -> str:
+        return self.note.strip().rpartition("\n")[2]
+
+    @property
+    def settled(self) -> bool:
+        """Whether its state tells how good its settings are."""
+        return self.own_fault if self.state == "failed" else self.state != "running" and not self.paused
+
+
+class ArmRecord(Stored):
+    signature: Settings  # the settings that all its results share
+    identity: Identity  # where its search varies a part, that has several digests
+    own: Settings  # how it differs from the base
+    space: Space
+    format_1_checksums: dict[str, str] = {}  # in place of the identity, until its command runs again
+    equals_base: bool = False  # with what the searches chose
+
+    def relocated(self, job: Job) -> Settings:
+        """The job's settings, with the places where its files are now."""
+        places = {key: value for key, value in (self.signature | job.params).items() if key in PATH_KEYS}
+        return {key: places.get(key, value) for key, value in job.settings.items()}
+
+
+class Metadata(Stored):
+    """All that MLflow and the report need beside the jobs, so that neither reads the spec."""
+
+    id: str
+    kind: Kind
+    name: str
+    started: float
+    arms: dict[str, ArmRecord] = {}
+    removed_arms: dict[str, ArmRecord] = {}  # no longer in the spec; they come back with their results
+    without_gpu: bool = False
+    resources: dict[str, float] = {}
+    command: str = ""
+    environment: dict[str, str] = {}
+    code_id: str = ""  # of the code that may add results
+    codes: dict[str, Code] = {}
+    validation_rows: int = 0
+    data_notes: list[str] = []
+    published: list[Published] = []
+    seconds: float = 0.0  # that all its commands have run
+    winner: str = ""  # the key of the trial in best/
+    concluded: float | None = None
+    tracking: dict[str, Any] = {}
+
+    def codes_after(self, job: Job) -> dict[str, Code]:
+        """By their ids, the codes that have worked on the job, and last the one that is about to."""
+        earlier = [code_id for code_id in job.codes if code_id != self.code_id]
+        return {code_id: self.codes[code_id] for code_id in (*earlier, self.code_id)}
+
+
+class WorkerInfo(NamedTuple):
+    node: str
+    gpus: str
+    pid: int
+    created: float  # tells it from a later process with that pid
+
+    @property
+    def place(self) -> tuple[str, str]:
+        """What its replacement would share with it."""
+        return self.node, self.gpus
+
+
+Training = Callable[[TrialSpec], Iterator[TrialResult]]
+
+
+def ranked(jobs: Sequence[Job]) -> list[Job]:
+    """The complete ones, the best first. The earlier trial wins a tie."""
+    return sorted((job for job in jobs if job.state == "complete"), key=lambda job: (-(job.score or 0), job.number))

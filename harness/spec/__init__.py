@@ -1,0 +1,1 @@
+"""From a user's YAML to a checked plan of arms."""

@@ -1,0 +1,97 @@
+"""The YAML that users write for a sweep or an ablation."""
+
+import importlib.resources
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import Field
+
+from dsrlm.config.sections import Count, Name, Positive, Section, Seed, Weight
+from dsrlm.config.settings import Settings, flatten
+from dsrlm.utils.errors import UserError, parse_as, suggest
+from dsrlm.utils.files import read_mapping
+from harness.spec.habits import check_spec_keys
+from harness.spec.space import by_setting
+
+BASE = "base"  # the arm that the others are compared with
+Kind = Literal["sweep", "ablation", "final"]
+
+
+class Search(Section):
+    trials: Count = 40
+    hours: Positive | None = None
+    seed: Seed = 0
+    sampler: Literal["tpe", "random"] = "tpe"
+    pruner: Literal["halving", "median", "none"] = "halving"
+
+
+class ResourceRequest(Section):
+    """For each trial. Left out, a trial takes one GPU if there is any, and one CPU."""
+
+    gpus: Weight | None = None
+    cpus: Count | None = None
+
+
+class Spec(Section):
+    name: Annotated[str, Field(min_length=1, max_length=100)]
+    base: dict[str, Any] = {}
+    space: dict[str, Any] | None = None
+    start_from: list[dict[str, Any]] = []
+    search: Search = Search()
+    resources: ResourceRequest = ResourceRequest()
+    without_gpu: dict[str, Any] | None = None
+
+
+class SweepSpec(Spec):
+    space: dict[str, Any]
+
+
+class AblationSpec(Spec):
+    base_from: Name | None = None
+    seeds: Count | Annotated[list[Seed], Field(min_length=1)] = 3
+    arms: dict[str, dict[str, Any]]
+
+
+AnySpec = TypeVar("AnySpec", bound=Spec)
+
+
+def locate(name: Path) -> Path:
+    """A file, or else one of the shipped specs: demo, demo.yaml and search_spaces/demo.yaml all name the same."""
+    if name.is_file():
+        return name.resolve()
+    files = importlib.resources.files("search_spaces").iterdir()
+    shipped = {Path(file.name).stem: Path(str(file)) for file in files if file.name.endswith(".yaml")}
+    if name.stem in shipped and name.parent in (Path(), Path("search_spaces")):
+        return shipped[name.stem]
+    raise UserError(f"there is no file {name}, nor a shipped spec of that name. {suggest(name.stem, sorted(shipped))}")
+
+
+def read_spec(schema: type[AnySpec], path: Path, changes: Settings) -> tuple[AnySpec, AnySpec | None]:
+    """The spec as written, and as it stands without a GPU if it has such a part."""
+    written = read_mapping(path)
+    try:
+        check_spec_keys(written)
+        spec = parse_as(schema, written)
+        fallback = None
+        if spec.without_gpu is not None:
+            try:
+                fallback = _changed(_changed(spec, {"resources": {"gpus": 0}}), spec.without_gpu)
+            except UserError as error:
+                raise UserError(f"without_gpu: {error}") from None
+        return _changed(spec, changes), fallback and _changed(fallback, changes)
+    except UserError as error:
+        raise UserError(f"{path}: {error}") from None
+
+
+def _changed(spec: AnySpec, parts: Settings) -> AnySpec:
+    """A part that is a mapping replaces only the keys that it names."""
+    content = spec.model_dump(exclude_unset=True)
+    for part, value in parts.items():
+        if part == "base" and isinstance(value, dict):
+            value = {**flatten(spec.base), **flatten(value)}
+        elif part == "space" and isinstance(value, dict):
+            value = dict([*by_setting(spec.space or {}), *by_setting(value)])
+        elif isinstance(value, dict) and isinstance(content.get(part), dict):
+            value = {**content[part], **value}
+        content[part] = value
+    return parse_as(type(spec), content)

@@ -1,0 +1,184 @@
+"""A search space: for each setting, a list of choices or a range."""
+
+import itertools
+import math
+import random
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+from dsrlm.config.sections import Section
+from dsrlm.config.settings import DEFAULTS, Settings, anchor_paths, check_key, check_value, flatten
+from dsrlm.utils.errors import UserError, parse_as
+from harness.spec.habits import check_dimension
+
+MAX_CHECKED_CORNERS = 256
+MAX_LISTED_POINTS = 20_000
+
+
+class Written(Section):
+    choices: list[Any] | None = None
+    low: int | float | None = None
+    high: int | float | None = None
+    log: bool = False
+    step: int | float | None = None
+    when: dict[str, Any] = {}
+
+
+@dataclass(frozen=True)
+class Dimension:
+    choices: tuple[Any, ...] = ()
+    low: int | float = 0  # so that a stored one keeps its type
+    high: int | float = 0
+    log: bool = False
+    integer: bool = False
+    when: tuple[tuple[str, tuple[Any, ...]], ...] = ()
+    step: int | float | None = None
+
+    def applies(self, point: Settings) -> bool:
+        return all(key in point and point[key] in values for key, values in self.when)
+
+    def contains(self, value: Any) -> bool:
+        if self.choices:
+            return value in self.choices
+        within = isinstance(value, int | float) and self.low <= value <= self.high
+        return within and (not self.step or math.isclose(value, self.nearest(value), abs_tol=self.step * 1e-9))
+
+    def nearest(self, value: float) -> float:
+        """On the grid of steps. In decimals, so that three steps of 0.1 are 0.3."""
+        if not self.step:
+            return value
+        exact = Decimal(str(self.low)) + round((value - self.low) / self.step) * Decimal(str(self.step))
+        return int(exact) if self.integer else float(exact)
+
+    @property
+    def corners(self) -> Sequence[Any]:
+        return self.choices or (self.low, self.high)
+
+    @property
+    def values(self) -> Sequence[Any] | None:
+        """All of them, unless the range is continuous or has too many steps to list."""
+        if self.integer:
+            return range(int(self.low), int(self.high) + 1, int(self.step or 1))
+        if self.step and (steps := round((self.high - self.low) / self.step)) < MAX_LISTED_POINTS:
+            return [self.nearest(self.low + number * self.step) for number in range(steps + 1)]
+        return self.choices or None
+
+    def __str__(self) -> str:
+        values = str(list(self.choices)) if self.choices else f"{self.low} to {self.high}{', log' * self.log}"
+        values += f", in steps of {self.step}" * bool(self.step)
+        return values + "".join(f", when {key} in {list(allowed)}" for key, allowed in self.when)
+
+
+Space = dict[str, Dimension]  # a condition's key comes before those that depend on it
+
+
+def parse_space(written: dict[str, Any], folder: Path) -> Space:
+    if not written:
+        raise UserError("space is empty. Name at least one setting, as in loss.w2: [0.01, 0.1].")
+    space = {}
+    for key, description in by_setting(written):
+        try:
+            if key in space:
+                raise UserError("it stands twice. Remove one.")
+            space[key] = _dimension(key, description, folder)
+        except UserError as error:
+            raise UserError(f"space: {key}: {error}") from None
+    for key, dimension in space.items():
+        for other, values in dimension.when:
+            if (
+                other not in space
+                or space[other].when
+                or not values
+                or not all(v in space[other].choices for v in values)
+            ):
+                raise UserError(
+                    f"space: {key}: when must name an unconditional key of the space, and some of its choices"
+                )
+    return dict(sorted(space.items(), key=lambda item: bool(item[1].when)))
+
+
+def by_setting(written: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    """A space may be nested by section, as a base may."""
+    for key, description in written.items():
+        if isinstance(description, dict) and description and any(name.startswith(f"{key}.") for name in DEFAULTS):
+            check_dimension(key, {name: value for name, value in description.items() if name == "parameters"})
+            yield from ((f"{key}.{name}", inner) for name, inner in description.items())
+        else:
+            yield key, description
+
+
+def _dimension(key: str, description: Any, folder: Path) -> Dimension:
+    check_key(key)
+    if key in ("train.device", "train.threads", "data.task"):
+        raise UserError("cannot be searched. Set it under base, or through resources.")
+    check_dimension(key, description)
+    if not isinstance(description, list | dict):
+        raise UserError("expected a list of choices, or {low: ..., high: ...}. A fixed value belongs under base.")
+    written = parse_as(Written, {"choices": description} if isinstance(description, list) else description)
+    when = tuple((other, tuple(v) if isinstance(v, list) else (v,)) for other, v in flatten(written.when).items())
+    if written.choices is not None:
+        choices = [check_value(key, anchor_paths({key: value}, folder)[key]) for value in written.choices]
+        if not choices or len(set(choices)) < len(choices) or written.model_fields_set - {"choices", "when"}:
+            raise UserError("choices must be one or more different values, with no low, high, log or step beside them")
+        return Dimension(choices=tuple(choices), when=when)
+    if written.low is None or written.high is None or written.low >= written.high:
+        raise UserError("a range needs low and high, with low below high")
+    if written.log and written.low <= 0:
+        raise UserError("a log range needs low above 0")
+    low, high = check_value(key, written.low), check_value(key, written.high)
+    dimension = Dimension(low=low, high=high, log=written.log, integer=isinstance(low, int), when=when)
+    return dimension if written.step is None else _with_step(dimension, written.step)
+
+
+def _with_step(dimension: Dimension, step: float) -> Dimension:
+    if dimension.log:
+        raise UserError("a log range takes no step. List the values instead, as in [1e-5, 1e-4, 1e-3].")
+    if not 0 < step <= (dimension.high - dimension.low) * (1 + 1e-9) or (dimension.integer and step != int(step)):
+        raise UserError(f"step must be a {'whole ' * dimension.integer}number above 0, and at most high minus low")
+    stepped = replace(dimension, step=int(step) if dimension.integer else step)
+    if stepped.contains(stepped.high):
+        return stepped
+    return replace(stepped, high=stepped.nearest(stepped.high - (stepped.high - stepped.low) % step))
+
+
+def check_start(space: Space, point: Settings) -> Settings:
+    for key, value in point.items():
+        if key not in space:
+            raise UserError(f"start_from: {key} is not in the space. Use one of: {', '.join(space)}.")
+        if not space[key].contains(check_value(key, value)):
+            raise UserError(f"start_from: {key} is {value!r}, outside its space ({space[key]})")
+        if not space[key].applies(point):
+            raise UserError(f"start_from: {key} is searched only under a condition ({space[key]}). State that too.")
+    return {key: space[key].nearest(check_value(key, value)) for key, value in point.items()}
+
+
+def corners(space: Space) -> list[Settings]:
+    """Points to validate before any trial: every choice and bound, in all combinations or in many."""
+    options = [dimension.corners for dimension in space.values()]
+    if math.prod(map(len, options)) <= MAX_CHECKED_CORNERS:
+        return list(_points(space, itertools.product(*options)))
+    rng = random.Random(0)
+    columns = [
+        list(itertools.islice(itertools.cycle(values), max(MAX_CHECKED_CORNERS, *map(len, options))))
+        for values in options
+    ]
+    return list(_points(space, zip(*(rng.sample(column, len(column)) for column in columns), strict=True)))
+
+
+def all_points(space: Space) -> list[Settings] | None:
+    """Every point of a small discrete space."""
+    options = [dimension.values or () for dimension in space.values()]
+    return (
+        list(_points(space, itertools.product(*options)))
+        if 0 < math.prod(map(len, options)) <= MAX_LISTED_POINTS
+        else None
+    )
+
+
+def _points(space: Space, rows: Iterator[tuple[Any, ...]]) -> Iterator[Settings]:
+    for row in rows:
+        point = dict(zip(space, row, strict=True))
+        yield {key: value for key, value in point.items() if space[key].applies(point)}

@@ -1,0 +1,128 @@
+"""Starting or joining Ray so that it contacts nothing, and leaving no process behind."""
+
+import contextlib
+import importlib.util
+import logging
+import os
+import signal
+import socket
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from unittest import mock
+
+from dsrlm.training.identity import Code, code_changes, read_code, running_code
+from dsrlm.utils.environment import environment
+from dsrlm.utils.errors import UserError
+from harness.spec.resources import Capacity, Resources, this_machine
+from harness.tune.reaper import reaping
+
+QUIET = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "disabled:",
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # or Ray uploads the folder and rebuilds the environment
+    "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "1",
+    "RAY_worker_niceness": "0",  # or any other busy process on the machine starves the trials
+    "RAY_AIR_NEW_OUTPUT": "0",
+    "RAY_CHDIR_TO_TRIAL_DIR": "0",
+    # The record replaces Tune's own logs, snapshots and handling of Ctrl-C.
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",
+    "TUNE_GLOBAL_CHECKPOINT_S": "1000000000",
+}
+LONGEST_TEMP_PATH = 24  # Ray's sockets lie below it, and a socket's whole path has about 107 bytes
+
+
+@contextlib.contextmanager
+def connect(address: str | None) -> Iterator[Capacity]:
+    os.environ.update(QUIET)
+    if address is None:
+        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # binds loopback, on Linux too; read at import
+    import ray
+
+    on_terminate = signal.getsignal(signal.SIGTERM)
+    with contextlib.ExitStack() as stack:
+        if address:
+            stack.callback(ray.shutdown)
+            _join(address)
+        else:
+            root = tempfile.gettempdir() if len(tempfile.gettempdir().encode()) <= LONGEST_TEMP_PATH else "/tmp"
+            scratch = tempfile.mkdtemp(prefix="ray", dir=root)
+            stack.enter_context(reaping(scratch))
+            stack.callback(ray.shutdown)
+            _start(scratch)
+        signal.signal(signal.SIGTERM, on_terminate)  # Ray has put its own in place
+        logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
+        yield capacity()
+
+
+def capacity() -> Capacity:
+    import ray
+
+    resources = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    return [Resources(int(node.get("CPU", 0)), node.get("GPU", 0)) for node in resources]
+
+
+def check_nodes(paths: Sequence[str], modules: Sequence[str]) -> None:
+    """Data and results travel through Ray. The code, and files that the trainer opens itself, must be on each node."""
+    import ray
+    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+    source = environment()["code"].partition(",")[0]
+    for node in ray.nodes():
+        if node["Alive"] and node["Resources"].get("CPU"):
+            here = NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
+            try:
+                missing = ray.get(
+                    ray.remote(_missing)
+                    .options(num_cpus=0, scheduling_strategy=here)
+                    .remote(paths, modules, source, running_code())
+                )
+            except ray.exceptions.RayTaskError as error:
+                missing = [f"a working dsrlm ({str(error).strip().splitlines()[-1]})"]
+            except ray.exceptions.RayError:  # the node has just died, and will get no trial
+                continue
+            if missing:
+                raise UserError(
+                    f"the node {node['NodeManagerAddress']} lacks {', '.join(missing)}. Put that on every node."
+                )
+
+
+def _missing(paths: Sequence[str], modules: Sequence[str], source: str, code: Code) -> list[str]:
+    missing = [path for path in paths if not Path(path).exists()]
+    missing += [module for module in modules if importlib.util.find_spec(module) is None]
+    if read_code() != code:
+        missing.append(f"the driver's code ({code_changes(code, read_code())})")
+    elif environment()["code"].partition(",")[0] != source:
+        missing.append("this version of dsrlm")
+    return missing
+
+
+def _join(address: str) -> None:
+    import ray
+
+    try:
+        if address != "auto":  # Ray itself would retry for many minutes
+            host, _, port = address.rpartition(":")
+            socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
+        ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+    except (OSError, ValueError) as error:
+        raise UserError(
+            f"--address: cannot join Ray at {address} ({error}). Give HOST:PORT or auto, on a node of the cluster."
+        ) from None
+
+
+def _start(scratch: str) -> None:
+    import ray
+
+    cpus, gpus = this_machine()
+    # The API server asks the cloud metadata addresses where it runs, whatever the settings. Nothing here needs it.
+    with mock.patch("ray._private.node.Node.start_api_server"):
+        ray.init(
+            "local",
+            num_cpus=cpus,
+            num_gpus=int(gpus),
+            _temp_dir=scratch,
+            logging_level=logging.ERROR,
+            log_to_driver=False,
+        )
