@@ -5,8 +5,8 @@ from pathlib import Path
 
 from dsrlm.tasks.clutrr.reader import parse_file
 from dsrlm.tasks.clutrr.source import read_source
-from dsrlm.training.evaluation import accuracies, predict_all
-from dsrlm.training.folder import load_model
+from dsrlm.training.evaluation import measure
+from dsrlm.training.loading import load_model
 from dsrlm.utils.command import run_command
 
 
@@ -20,7 +20,7 @@ def main() -> None:
     print("training", *(f"{name} ({len(rows)} rows)" for name, rows in files.items()), "all", sep=",")
     for folder in arguments.folders:
         model = load_model(folder)
-        scores = [accuracies("test", rows, predict_all(model, rows))["test/accuracy"] for rows in files.values()]
+        scores = [measure(model, "test", rows)["test/accuracy"] for rows in files.values()]
         sizes = [len(rows) for rows in files.values()]
         overall = sum(score * size for score, size in zip(scores, sizes, strict=True)) / sum(sizes)
         print(folder.name, *(f"{score:.4f}" for score in (*scores, overall)), sep=",", flush=True)

@@ -9,9 +9,9 @@ import torch
 
 from dsrlm.config.sections import Data
 from dsrlm.models.base import true_graph
+from dsrlm.plugins.loading import schema_of
 from dsrlm.reasoner.encoding import encode
 from dsrlm.reasoner.engine import Problem, answer
-from dsrlm.tasks import get_task
 from dsrlm.tasks.clutrr.generator import generate
 from dsrlm.tasks.clutrr.names import TRAINING_NAMES
 
@@ -20,7 +20,7 @@ PEOPLE = (3, 25, 50, 100, 200)
 
 def main() -> None:
     torch.set_num_threads(1)
-    program = get_task("clutrr").program(Data())
+    program = schema_of().registry.task("clutrr").program(Data())
     rules = encode(program.clauses)
     print("people  seconds  peak MiB  right")
     for people in PEOPLE:

@@ -9,11 +9,12 @@ from unittest import mock
 import torch
 
 from dsrlm.config.sections import Provenance
-from dsrlm.config.settings import Settings, build, parse_assignments
+from dsrlm.config.settings import Settings, parse_assignments
 from dsrlm.models.dsr.model import DsrLm
+from dsrlm.plugins.loading import schema_of
 from dsrlm.reasoner.engine import answer
 from dsrlm.training import data
-from dsrlm.training.evaluation import accuracies, predict_all
+from dsrlm.training.evaluation import measure
 from dsrlm.training.trainer import Trainer
 from dsrlm.utils.command import Parser, run_command
 
@@ -34,8 +35,8 @@ def peak_flops(dtype: torch.dtype) -> float:
 
 
 def new_trainer(settings: Settings) -> tuple[Trainer, Any]:
-    config = build(settings)
-    trainer = Trainer(config, data.load(config.data).dataset)
+    config = schema_of().build(settings)
+    trainer = Trainer(config, data.load(config).dataset)
     assert isinstance(trainer.model, DsrLm) and trainer.model.extractor
     return trainer, trainer.model.extractor.encoder.backbone.network
 
@@ -64,7 +65,7 @@ def compare(name: str, settings: Settings) -> Trainer:
         6 * sum(tokens) * sum(m.weight.numel() for m in network.modules() if isinstance(m, torch.nn.Linear)) / seconds
     )
     peak = peak_flops(torch.bfloat16 if trainer.config.train.precision == "bf16" else torch.float32)
-    scores = accuracies("val", trainer.dataset.val, predict_all(trainer.model, trainer.dataset.val))
+    scores = measure(trainer.model, "val", trainer.dataset.val)
     print(
         f"{name:<6} {trainer.steps * trainer.config.train.batch_size / seconds:5.1f} stories a CPU second, "
         f"{flops / 1e9:.0f} of {peak / 1e9:.0f} GFLOP/s in {trainer.config.train.precision} ({flops / peak:.0%}), "

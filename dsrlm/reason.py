@@ -6,11 +6,11 @@ from typing import Annotated, Any, get_args
 
 from pydantic import BaseModel, Field
 
-from dsrlm.config.effects import check_engine
 from dsrlm.config.sections import Natural, Provenance, Share
 from dsrlm.reasoner.joins import COMPOSITE
 from dsrlm.reasoner.memory import Load
 from dsrlm.reasoner.program import MAX_ENTITIES, Clause, Program, instantiate
+from dsrlm.reasoner.provenances import check_engine
 from dsrlm.utils.command import Parser, run_command, user_path
 from dsrlm.utils.errors import UserError, parse_as
 from dsrlm.utils.files import parse_json, read_text

@@ -1,5 +1,6 @@
 """Trains and tests one config, without Ray. Run again, it goes on from its last checkpoint."""
 
+import dsrlm
 from dsrlm.utils.command import Parser, run_command, user_path
 
 
@@ -11,13 +12,13 @@ def main() -> None:
     parser.add_code_option()
     arguments = parser.parse_args()
 
-    from dsrlm.config.settings import parse_assignments, read_config
+    from dsrlm.config.settings import parse_assignments
 
-    config = read_config(arguments.config, parse_assignments(arguments.set))
-
-    from dsrlm.training.single import train
-
-    for name, value in train(config, arguments.out, arguments.accept_changed_code).items():
+    settings = parse_assignments(arguments.set)
+    model = dsrlm.fit(
+        arguments.config, arguments.out, settings=settings, accept_changed_code=arguments.accept_changed_code
+    )
+    for name, value in model.metrics.items():
         if name == "val/accuracy" or name.startswith("test/"):
             print(f"{name:<30}{value:.4f}" if "accuracy" in name else f"{name:<30}{value:g}")
     print(f"The training is in {arguments.out}")

@@ -5,9 +5,11 @@ import sys
 import tarfile
 from pathlib import Path
 
-from dsrlm.config.settings import build
+from dsrlm.plugins.loading import schema_of
 from dsrlm.training import data
 
+build, validate, DEFAULTS = schema_of().build, schema_of().validate, schema_of().defaults
+get_task = schema_of().registry.task
 ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared"
 SMALL = {"data.path": "generated", "data.rows": 200, "data.eval_rows": 4, "train.threads": 1}
@@ -24,7 +26,7 @@ def trainer_for(settings=None, inherited=SMALL):
     from dsrlm.training.trainer import Trainer
 
     config = build(settings or {}, inherited)
-    return Trainer(config, data.load(config.data).dataset)
+    return Trainer(config, data.load(config).dataset)
 
 
 def trained(settings=None, inherited=SMALL):

@@ -1,16 +1,19 @@
-"""Every trainer setting, with its default. `settings` builds and checks a Config."""
+"""The settings that no single part owns, with their defaults. `schema` adds those of the registered parts."""
 
-from typing import Annotated, Literal
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field
+
+if TYPE_CHECKING:
+    from dsrlm.config.registry import Registry
+    from dsrlm.reasoner.program import Program
+    from dsrlm.tasks.base import Task
 
 GPU_BACKBONE = "FacebookAI/roberta-base"
 CPU_BACKBONE = "sentence-transformers/all-MiniLM-L6-v2"
 
 Provenance = Literal["sum", "max", "minmax", "topk"]
-Kind = Literal[
-    "dsr", "classifier", "attention", "lstm", "relation_network", "mac", "gat", "prompted", "majority", "names"
-]
 Count = Annotated[int, Field(ge=1)]
 Natural = Annotated[int, Field(ge=0)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
@@ -26,9 +29,15 @@ class Section(BaseModel):
     )
 
 
+class PartSettings(Section):
+    """The base class of a part's own settings. Each is a number, a text or a truth value, and has a default."""
+
+    model_config = ConfigDict(validate_default=True)
+
+
 class Data(Section):
     task: Name = "clutrr"
-    """`clutrr`, `dbpedia` or `custom`."""
+    """`clutrr`, `dbpedia`, `custom`, or a plugin's task."""
     path: Name = "089907f8"
     """A CLUTRR split's id, a zip, a folder, or `generated`."""
     program: Name | None = None
@@ -54,9 +63,11 @@ class Data(Section):
 
 
 class Model(Section):
-    kind: Kind = "dsr"
+    kind: Name = "dsr"
     """`dsr`, or a baseline: `classifier`, `attention`, `lstm`, `relation_network`, `mac`, `gat`, `prompted`,
-    `majority` or `names`."""
+    `majority` or `names`; or a plugin's model."""
+    extractor: Name = "mlp"
+    """What turns text into facts: `mlp`, or a plugin's extractor."""
     backbone: Name = "auto"
     """A Hugging Face name (or `name@revision`) or folder, `bilstm`, or `none` for the true graph.
     `auto` is RoBERTa-base on a GPU and MiniLM-L6 on a CPU."""
@@ -116,24 +127,11 @@ class Reasoner(Section):
 
 
 class Loss(Section):
-    w1: Weight = 1.0
-    """Binary cross-entropy of the final answer."""
-    w2: Weight = 0.1
-    """The probability that the extracted facts violate a constraint."""
-    rule_constraints: Weight = 0.01
-    """The expected number of rules that violate a constraint."""
-    rule_sparsity: Weight = 0.004
-    """The total weight of the learnt templates, which clears out the rules that no story needs."""
-    anchor: Weight = 1.0
-    """A sentence with two names and one relation's word states that relation."""
-    anchor_by_gender: bool = True
-    """The anchor's word describes the one of the two who has its gender."""
-    sparsity: Weight = 0.05
-    """A story's total fact probability."""
-    distractor: Weight = 1.0
-    """Facts between the people of different attached stories."""
-    facts: Weight = 0.0
-    """Cross-entropy against the true relations. Above 0, supervision is no longer weak."""
+    """Each registered loss adds its weight here."""
+
+
+class Metric(Section):
+    """Each registered metric adds its own settings here."""
 
 
 class Optim(Section):
@@ -150,12 +148,7 @@ class Optim(Section):
 
 
 class Prompt(Section):
-    shots: Natural = 0
-    """Solved training stories in the prompt."""
-    chain_of_thought: bool = False
-    """Lets the model write its reasoning before it answers."""
-    rules: bool = False
-    """Puts the given rules in the prompt."""
+    """The prompted baseline adds its settings here."""
 
 
 class Train(Section):
@@ -176,12 +169,38 @@ class Train(Section):
 
 
 class Config(Section):
+    """A `Schema` makes a subclass that has the settings of all its parts."""
+
+    registry: ClassVar["Registry"]
+
+    plugins: Annotated[tuple[Name, ...], Field(strict=False)] = ()
     data: Data = Data()
     model: Model = Model()
     augment: Augment = Augment()
     rules: Rules = Rules()
     reasoner: Reasoner = Reasoner()
     loss: Loss = Loss()
+    metric: Metric = Metric()
     optim: Optim = Optim()
     prompt: Prompt = Prompt()
     train: Train = Train()
+
+    @property
+    def task(self) -> "Task":
+        return self.registry.task(self.data.task)
+
+    @property
+    def program(self) -> "Program":
+        """As its file has it. A dataset's may add to it."""
+        return self.task.program(self.data)
+
+    def __getitem__(self, key: str) -> Any:
+        section, name = key.split(".")
+        return getattr(getattr(self, section), name)
+
+    def changed(self, settings: Mapping[str, Any]) -> Self:
+        tree = self.model_dump()
+        for key, value in settings.items():
+            section, name = key.split(".")
+            tree[section][name] = value
+        return self.model_validate(tree)

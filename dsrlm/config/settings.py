@@ -5,19 +5,17 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
-
-from dsrlm.config.effects import check_combination, unused_settings
-from dsrlm.config.hints import hint_for_key, hint_for_value
+from dsrlm.config.effects import unused_settings
+from dsrlm.config.registry import registered
 from dsrlm.config.sections import Config
-from dsrlm.tasks import get_task
-from dsrlm.utils.errors import UserError
+from dsrlm.utils.errors import UserError, in_context
 from dsrlm.utils.files import dump_yaml, parse_yaml, read_mapping
 
 FORMAT_VERSION = 1
 TRAINER_PATH_KEYS = ("data.program", "rules.file", "rules.prompt_model", "model.vectors", "model.backbone")
 PATH_KEYS = ("data.path", "data.pool", *TRAINER_PATH_KEYS)
 NOT_PATHS = ("", "generated", "none", "bilstm", "auto")
+PLUGINS = "plugins"  # the one key that lies in no section, and whose value is a list
 Settings = dict[str, Any]  # by dotted key
 
 
@@ -32,97 +30,74 @@ def flatten(tree: Mapping[str, Any], prefix: str = "") -> Settings:
     return flat
 
 
-def nest(settings: Settings) -> dict[str, Settings]:
-    tree: dict[str, Settings] = {}
+def nest(settings: Settings) -> dict[str, Any]:
+    tree: dict[str, Any] = {}
     for key, value in settings.items():
-        section, name = key.split(".")
-        tree.setdefault(section, {})[name] = value
+        if key == PLUGINS:
+            tree[key] = list(value)
+        else:
+            section, name = key.split(".")
+            tree.setdefault(section, {})[name] = value
     return tree
-
-
-DEFAULTS = flatten(Config().model_dump())
-
-
-def check_key(key: str) -> None:
-    if key not in DEFAULTS:
-        raise UserError(f"{key} is not a setting. {hint_for_key(key, DEFAULTS)}")
-
-
-def validate(settings: Settings) -> Config:
-    """Checks types and ranges, with no regard to how the settings combine."""
-    for key, value in settings.items():
-        check_key(key)
-        if key in PATH_KEYS and (hint := hint_for_value(key, value)) and not os.path.exists(str(value)):
-            raise UserError(f"{key} is {value!r}. {hint}")
-    try:
-        config = Config.model_validate(nest(settings))
-    except ValidationError as error:
-        key = ".".join(map(str, error.errors()[0]["loc"][:2]))
-        wanted = [
-            e["msg"].removeprefix("Input should be ") for e in error.errors() if e["loc"][:2] == tuple(key.split("."))
-        ]
-        hint = hint_for_value(key, settings[key]) or "Put it in quotes." * (wanted == ["a valid string"])
-        raise UserError(f"{key} is {settings[key]!r}, but must be {' or '.join(wanted)}. {hint}".strip()) from None
-    return Config.model_validate(nest({**get_task(config.data.task).defaults, **settings}))
-
-
-def check_value(key: str, value: Any) -> Any:
-    """The value as the trainer will hold it: 1 becomes 1.0 where a real number is due."""
-    return flatten(validate({key: value}).model_dump())[key]
-
-
-def build(settings: Settings, inherited: Settings | None = None) -> Config:
-    """The config of `settings` over `inherited`.
-
-    One of `settings` that would do nothing is refused. An inherited one is dropped, so that an arm can
-    switch a part off without unsetting that part's details.
-    """
-    merged = {**(inherited or {}), **settings}
-    config = validate(merged)
-    if "train.epochs" not in merged:
-        merged = {**get_task(config.data.task).training_length(config.data), **merged}
-    unused = unused_settings(config)
-    defaults = {**DEFAULTS, **get_task(config.data.task).defaults}
-    for key, value in settings.items():
-        if key in unused and value != defaults[key]:
-            raise UserError(f"{key} has no effect here: {unused[key]}. Remove it, or change that.")
-    config = validate({key: value for key, value in merged.items() if key not in unused})
-    check_combination(config)
-    return config
-
-
-def build_overridden(written: Settings, overrides: Settings) -> Config:
-    """A file's settings under those of --set. What only the overrides leave unused is dropped."""
-    idle = unused_settings(validate(written))
-    return build({**{key: value for key, value in written.items() if key in idle}, **overrides}, written)
 
 
 def effective(config: Config) -> Settings:
     """Every setting that has an effect: what is stored and logged."""
     unused = unused_settings(config)
-    return {key: value for key, value in flatten(config.model_dump()).items() if key not in unused}
+    settings = flatten(config.model_dump(mode="json"))
+    if not config.plugins:
+        del settings[PLUGINS]
+    return {key: value for key, value in settings.items() if key not in unused}
 
 
 def anchor_paths(settings: Settings, folder: Path) -> Settings:
     """Makes paths absolute, as trials run elsewhere. They are sought in `folder`, then the current one."""
+    anchored = dict(settings)
+    for key, value in settings.items():
+        if key in PATH_KEYS and isinstance(value, str) and value not in NOT_PATHS:
+            anchored[key] = _find(value, folder) or value
+        elif key == PLUGINS:
+            anchored[key] = [_find_plugin(name, folder) for name in _plugin_names(value)]
+    return anchored
 
-    def anchored(key: str, value: Any) -> Any:
-        if key not in PATH_KEYS or not isinstance(value, str) or value in NOT_PATHS:
-            return value
-        places = (base / os.path.expanduser(value) for base in (folder, Path.cwd()))
-        return next((str(place.resolve()) for place in places if place.exists()), value)
 
-    return {key: anchored(key, value) for key, value in settings.items()}
+def _find(name: str, folder: Path) -> str | None:
+    places = [base / os.path.expanduser(name) for base in (folder, Path.cwd())]
+    return next((str(place.resolve()) for place in places if os.path.exists(place)), None)
+
+
+def _plugin_names(value: object) -> list[str]:
+    names = [value] if isinstance(value, str) else value or []
+    if not isinstance(names, list | tuple) or not all(name and isinstance(name, str) for name in names):
+        raise UserError(f"plugins is {value!r}, but must be a list of files or modules, such as [idea.py]")
+    return list(names)
+
+
+def _find_plugin(name: str, folder: Path) -> str:
+    """A module that lies beside the config becomes its file, so that an exported config finds it from anywhere."""
+    if name.endswith(".py"):
+        return _find(name, folder) or name
+    path = name if os.sep in name else name.replace(".", os.sep)
+    return _find(f"{path}/__init__.py", folder) or _find(f"{path}.py", folder) or name
 
 
 def differences(before: Settings, after: Settings, with_paths: bool = False) -> list[str]:
     """A line for each setting that both have, and that differs. A file counts by its content: see `identity`."""
 
     def moved(key: str) -> bool:
-        return key in PATH_KEYS and not {before[key], after[key]} & {None, *NOT_PATHS}
+        return key == PLUGINS or (key in PATH_KEYS and not {before[key], after[key]} & {None, *NOT_PATHS})
 
+    before, after = _with_absent(before, after), _with_absent(after, before)
     changed = [key for key in before if after.get(key, before[key]) != before[key]]
     return [f"{key}: {before[key]} -> {after[key]}" for key in changed if with_paths or not moved(key)]
+
+
+def _with_absent(settings: Settings, others: Settings) -> Settings:
+    """Results from before a part was registered ran without it."""
+    ours = [part for module, parts in registered.items() if module.startswith("dsrlm.") for part in parts]
+    our_keys = tuple(key for part in ours for key in part.own_keys)
+    absent = {key: 0 for key in others if key.startswith("loss.") and key.partition(",")[0] not in our_keys}
+    return {**absent, "model.extractor": "mlp", **settings}
 
 
 def parse_assignments(assignments: Iterable[str]) -> Settings:
@@ -131,34 +106,34 @@ def parse_assignments(assignments: Iterable[str]) -> Settings:
         key, equals, text = assignment.partition("=")
         if not equals:
             raise UserError(f"--set takes KEY=VALUE, not {assignment!r}")
-        check_key(key)
         # An id such as 523348e6 would read as a number.
         settings[key] = text if key == "data.path" else parse_yaml(text, f"--set {key}")
     return anchor_paths(settings, Path.cwd())
 
 
-def check_version(version: object, source: object) -> None:
+def from_tree(tree: Mapping[str, Any], folder: Path) -> Settings:
+    """A trainer config's content. Its relative paths start from `folder`."""
+    version = tree.get("version", FORMAT_VERSION)
     if version != FORMAT_VERSION:
-        raise UserError(f"{source} has format version {version}; this release reads {FORMAT_VERSION}. Upgrade dsrlm.")
+        raise UserError(f"it has format version {version}; this release reads {FORMAT_VERSION}. Upgrade dsrlm.")
+    return anchor_paths(flatten({key: plain(value) for key, value in tree.items() if key != "version"}), folder)
 
 
-def read_config(path: Path, overrides: Settings | None = None) -> Config:
+def plain(value: Any) -> Any:
+    """As YAML would have given it. From Python come paths, tuples and numpy's numbers too."""
+    if isinstance(value, Mapping):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | range):
+        return [plain(item) for item in value]
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def read_settings(path: Path) -> Settings:
     tree = read_mapping(path)
-    check_version(tree.pop("version", FORMAT_VERSION), path)
-    try:
-        return build_overridden(anchor_paths(flatten(tree), path.parent), overrides or {})
-    except UserError as error:
-        raise UserError(f"{path}: {error}") from None
-
-
-def read_stored_config(folder: Path) -> Config:
-    """A training's config, with its own copy of the program. The files that it was trained from may be gone."""
-    tree = read_mapping(folder / "config.yaml")
-    check_version(tree.pop("version", None), folder / "config.yaml")
-    settings = flatten(tree)
-    if (folder / "program.dsr").exists():
-        settings["data.program"] = str(folder / "program.dsr")
-    return validate({key: value for key, value in settings.items() if key not in ("rules.init", "rules.file")})
+    with in_context(path):
+        return from_tree(tree, path.parent)
 
 
 def dump_settings(settings: Settings) -> str:

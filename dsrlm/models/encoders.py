@@ -1,7 +1,6 @@
 """Texts to one vector a token, from a pretrained transformer or a BiLSTM."""
 
 import bisect
-import functools
 import itertools
 import re
 import zlib
@@ -14,11 +13,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence, pad_sequence
 
+from dsrlm.config.effects import unused_settings
 from dsrlm.config.sections import Config
 from dsrlm.models import families
 from dsrlm.models.pretrained import load_pretrained
 from dsrlm.reasoner.recompute import recomputed
 from dsrlm.utils.errors import UserError
+from dsrlm.utils.process import cached_for_call
 
 HASHED_WORDS, HASHED_WIDTH = 1 << 13, 100
 MAX_VECTORS = 200_000
@@ -30,7 +31,7 @@ KEPT_BYTES = {"cpu": 3 << 29, "cuda": 8 << 30}
 PACKED_STEPS = 1 << 21  # tokens times the longest text, past which a BiLSTM learns from each text alone
 MOST_TOKENS = 512
 
-_load_once = functools.lru_cache(maxsize=2)(load_pretrained)
+_load_once = cached_for_call(2)(load_pretrained)
 
 
 class Encoded(NamedTuple):
@@ -218,6 +219,8 @@ class Encoder(nn.Module):
 
     def __init__(self, config: Config) -> None:
         super().__init__()
+        if "optim.lm_lr" in unused_settings(config):
+            raise UserError('a model with an Encoder needs its settings: register it with like="classifier"')
         self.backbone = WordLstm(config) if config.model.backbone == "bilstm" else Transformer(config)
         self.width = self.backbone.width
         self.mixed_precision = config.train.precision == "bf16"

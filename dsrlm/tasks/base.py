@@ -5,7 +5,7 @@ import hashlib
 import random
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -31,6 +31,15 @@ class Example(NamedTuple):
     rules: tuple[tuple[str, float], ...] = ()  # the soft rules that this story states
     background: str = ""  # those rules in words, for models that have no reasoner
     question: str = ""  # the hypothesis in words
+
+    @classmethod
+    def from_text(
+        cls, id: str, k: int, text: str, query: tuple[str, str], label: str, facts: Iterable[tuple[str, str, str]] = ()
+    ) -> "Example":
+        """`text` has each name in [brackets], and each of `facts` is a relation, its subject and its object."""
+        story = Story.from_brackets(text)
+        graph = tuple((story.entity(subject), story.entity(obj), relation) for relation, subject, obj in facts)
+        return cls(id, k, story, story.pair(*query), label, graph)
 
     @property
     def queried_names(self) -> tuple[str, str]:
@@ -67,9 +76,17 @@ class Published(NamedTuple):
     note: str
 
 
+class UnfitRows(Exception):
+    """A task broke its contract. Ours check a user's rows as they read them, so this is for a plugin's."""
+
+
 class Task(ABC):
-    defaults: Mapping[str, Any] = {}  # where this task's differ from Config's
-    program_file: Path | None = None
+    """Rows and a program. A subclass gives `load`, `load_test` and a `program_file`."""
+
+    defaults: Mapping[str, Any] = {}  # settings whose default differs for this task
+    program_file: Path | None = None  # used unless data.program names another
+    program_text: str | None = None  # of that file, where it came with a plugin
+    adds_rules = False  # whether its dataset's program may have weights that the file's lacks
 
     @abstractmethod
     def load(self, data: Data) -> Dataset:
@@ -79,15 +96,12 @@ class Task(ABC):
     def load_test(self, data: Data) -> TestSet:
         """The test rows, unchecked. Scores come from `test_set`."""
 
-    @abstractmethod
-    def unused(self, data: Data) -> dict[str, str]:
-        """Reasons, each with the settings that it leaves without effect, separated by spaces."""
-
     def program(self, data: Data) -> Program:
-        path = Path(data.program) if data.program else self.program_file
-        if path is None:
+        if data.program:
+            return _parse_once(read_text(Path(data.program)), data.program)
+        if self.program_file is None:
             raise UserError(f"data.task {data.task} needs data.program, a file of relations and rules")
-        return _parse_once(read_text(path), str(path))
+        return _parse_once(self.program_text or read_text(self.program_file), str(self.program_file))
 
     def training_length(self, data: Data) -> Mapping[str, Any]:
         """Settings that suit the size of this data, for a config that gives no `train.epochs`."""
@@ -106,6 +120,9 @@ class Task(ABC):
 
     def dataset(self, data: Data) -> Dataset:
         whole = self.load(data)
+        if not isinstance(whole, Dataset):
+            raise UnfitRows("must give a dsrlm.Dataset from load")
+        _check_rows([*whole.train, *whole.val, *whole.random_val], whole)
         if not whole.train or not whole.val:
             raise UserError(f"{data.path} has too few rows for both training and validation")
         rng = random.Random(f"{data.seed}/fraction")
@@ -128,6 +145,9 @@ class Task(ABC):
     def test_set(self, data: Data, dataset: Dataset) -> TestSet:
         """The test rows, with a count of those that training or validation has."""
         test = self.load_test(data)
+        if not isinstance(test, TestSet) or not test.rows:
+            raise UnfitRows("must give a dsrlm.TestSet with rows from load_test")
+        _check_rows(test.rows)
         counts = [
             overlap("test", test.rows, "train", fingerprints(dataset.train) | dataset.withheld),
             overlap("test", test.rows, "val", fingerprints(dataset.val)),
@@ -141,6 +161,15 @@ class Task(ABC):
 
 
 _parse_once = functools.lru_cache(maxsize=16)(parse_program)
+
+
+def _check_rows(rows: Sequence[Example], dataset: Dataset | None = None) -> None:
+    """A test row may have a label that training never shows, so its labels are not checked."""
+    for row in rows:
+        if not isinstance(row, Example) or not isinstance(row.id, str) or type(row.k) is not int:
+            raise UnfitRows(f"gave {row!r:.100}, but a row is a dsrlm.Example with a text as its id and an int as k")
+        if dataset and row.label not in dataset.labels:
+            raise UnfitRows(f"gave row {row.id} the label {row.label!r}, which is not among its dataset's labels")
 
 
 def by_k(rows: Sequence[Example]) -> dict[int, list[Example]]:

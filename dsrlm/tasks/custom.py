@@ -7,13 +7,13 @@ from typing import Annotated
 
 from pydantic import ConfigDict, Field
 
+from dsrlm.config.registry import register_task
 from dsrlm.config.sections import Data
 from dsrlm.reasoner.program import Program
 from dsrlm.tasks.base import Dataset, Example, Task, TestSet
 from dsrlm.tasks.listing import list_folder, not_read, unread_rows
 from dsrlm.tasks.overlap import check_ids
 from dsrlm.tasks.schema import OpenRow
-from dsrlm.tasks.story import Story
 from dsrlm.utils.errors import UserError, parse_as, suggest
 from dsrlm.utils.files import json_lines
 
@@ -32,6 +32,7 @@ class Row(OpenRow):
     facts: list[tuple[str, str, str]] | None = None  # (relation, subject, object)
 
 
+@register_task("custom", uses=["data.path"])
 class Custom(Task):
     defaults = {"model.direct_fact": True}
 
@@ -47,10 +48,6 @@ class Custom(Task):
     def load_test(self, data: Data) -> TestSet:
         rows, notes = self._read(data, "test")
         return TestSet(rows, notes=notes)
-
-    def unused(self, data: Data) -> dict[str, str]:
-        keys = "data.rows data.eval_rows data.validation data.train_depth data.pool data.wording data.clean"
-        return {"data.task is custom": f"{keys} augment.rename augment.swap_genders loss.anchor_by_gender"}
 
     def _read(self, data: Data, split: str) -> tuple[list[Example], list[str]]:
         """A split's rows, and notes on them."""
@@ -84,10 +81,9 @@ def _find(folder: Path, name: str) -> Path:
 
 
 def _example(row: Row, line: str, program: Program) -> Example:
-    story = Story.from_brackets(row.story)
     label = _relation(row.label, _answers(program))
-    facts = tuple((story.entity(a), story.entity(b), _relation(r, program.relations)) for r, a, b in row.facts or ())
-    return Example(row.id or line, row.k, story, story.pair(*row.query), label, facts)
+    facts = [(_relation(name, program.relations), subject, obj) for name, subject, obj in row.facts or ()]
+    return Example.from_text(row.id or line, row.k, row.story, row.query, label, facts)
 
 
 def _answers(program: Program) -> tuple[str, ...]:
@@ -100,6 +96,3 @@ def _relation(word: str, relations: Sequence[str]) -> str:
     if len(matches) != 1:
         raise UserError(f"the program has no relation {word!r}. {suggest(word, relations)}")
     return matches[0]
-
-
-TASK = Custom()

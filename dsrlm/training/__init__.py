@@ -1,1 +1,1 @@
-"""Losses, two optimisers, evaluation and checkpoints."""
+"""One training: its data, steps, validations, checkpoints and folder."""

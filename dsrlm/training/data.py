@@ -1,12 +1,16 @@
-"""The driver parses each dataset once."""
+"""A config's rows, read once, and whether it can run on them. It imports no torch, for dry runs."""
 
-import functools
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from dsrlm.config.sections import Data
-from dsrlm.tasks import get_task
-from dsrlm.tasks.base import Dataset, TestSet
+from dsrlm.config.effects import active_parts, unused_settings
+from dsrlm.config.registry import Registry
+from dsrlm.config.sections import Config, Data
+from dsrlm.tasks.base import Dataset, Example, TestSet, UnfitRows
 from dsrlm.training.identity import Identity, of_rows
+from dsrlm.training.progress import validation_steps
+from dsrlm.utils.errors import UserError, blaming_plugins
+from dsrlm.utils.process import cached_for_call
 
 
 class Loaded(NamedTuple):
@@ -15,9 +19,32 @@ class Loaded(NamedTuple):
     identity: Identity
 
 
-@functools.lru_cache(maxsize=8)
-def load(settings: Data) -> Loaded:
-    task = get_task(settings.task)
-    dataset = task.dataset(settings)
-    test_set = task.test_set(settings, dataset)
+def load(config: Config) -> Loaded:
+    return _load(config.registry, config.data)
+
+
+@blaming_plugins()
+def check_fits(config: Config, dataset: Dataset, test_rows: Sequence[Example]) -> None:
+    """Raises UserError, with the setting to change, if training or evaluating on these rows would fail."""
+    for part in active_parts(config):
+        for member in config.registry.lineage(part):
+            if member.check_data:
+                member.check_data(config, dataset, test_rows)
+    steps = validation_steps(config.train, len(dataset.train))[-1]
+    if "optim.toggle_period" not in unused_settings(config) and config.optim.toggle_period >= steps:
+        raise UserError(
+            f"optim.toggle_period is {config.optim.toggle_period}, but the training has only {steps} steps, "
+            "so the rules would never learn. Lower it."
+        )
+
+
+@cached_for_call(8)
+@blaming_plugins()
+def _load(registry: Registry, settings: Data) -> Loaded:
+    task, part = registry.task(settings.task), registry.get("task", settings.task)
+    try:
+        dataset = task.dataset(settings)
+        test_set = task.test_set(settings, dataset)
+    except UnfitRows as error:
+        raise part.mistake(str(error)) from None
     return Loaded(dataset, test_set, of_rows(dataset, test_set.rows))

@@ -1,10 +1,13 @@
-"""Accuracy overall and for each chain length."""
+"""A model's predictions on some rows, and their metrics."""
 
-from collections import defaultdict
+import math
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 
+from dsrlm.config.registry import Part
+from dsrlm.metrics.accuracy import Evaluation
 from dsrlm.models.base import Model, Prediction
 from dsrlm.models.pieces import story_pieces
 from dsrlm.tasks.base import Example
@@ -15,16 +18,35 @@ BATCH_SIZE = 48
 @torch.no_grad()
 def predict_all(model: Model, rows: Sequence[Example]) -> list[Prediction]:
     model.eval()
-    return [prediction for batch in story_pieces(rows, BATCH_SIZE) for prediction in model.predict(batch)]
+    predictions = [prediction for batch in story_pieces(rows, BATCH_SIZE) for prediction in model.predict(batch)]
+    if len(predictions) != len(rows) or not all(isinstance(getattr(p, "label", None), str) for p in predictions):
+        part = model.config.registry.chosen("model", model.config)
+        raise part.mistake("must give one dsrlm.Prediction for each row, with a text as its label")
+    return predictions
 
 
-def accuracies(split: str, rows: Sequence[Example], predictions: Sequence[Prediction]) -> dict[str, float]:
-    marks: dict[str, list[bool]] = defaultdict(list)
-    for row, prediction in sorted(zip(rows, predictions, strict=True), key=lambda pair: pair[0].k):
-        for name in (f"{split}/accuracy", f"{split}/accuracy_k{row.k}"):
-            marks[name].append(prediction.label == row.label)
-    metrics = {name: sum(right) / len(right) for name, right in marks.items()}
-    extracted = [prediction.relations_right for prediction in predictions if prediction.relations_right is not None]
-    if extracted and (facts := sum(len(row.facts) for row in rows)):
-        metrics[f"{split}/relation_accuracy"] = sum(extracted) / facts
+@torch.no_grad()
+def measure(
+    model: Model, split: str, rows: Sequence[Example], predictions: Sequence[Prediction] | None = None
+) -> dict[str, float]:
+    """Every registered metric, named as in val/accuracy."""
+    evaluation = Evaluation(model.config, model, rows, predictions or predict_all(model, rows))
+    metrics: dict[str, float] = {}
+    for part in model.config.registry.of("metric"):
+        values = part.load()(evaluation)
+        for suffix, value in values.items() if isinstance(values, dict) else [("", values)]:
+            name = f"{split}/{part.name}" if suffix == "" else f"{split}/{part.name}_{suffix}"
+            if name in metrics:
+                raise part.mistake(f"gives {name}, as another metric does. Rename it.")
+            if value is not None:
+                metrics[name] = _as_number(value, part)
     return metrics
+
+
+def _as_number(value: Any, metric: Part) -> float:
+    try:
+        if math.isfinite(value):
+            return float(value)
+    except (TypeError, ValueError, RuntimeError):
+        pass
+    raise metric.mistake(f"gave {value!r:.100}. It must give a finite number, or None where it has none.")

@@ -1,28 +1,22 @@
-"""What a training leaves in its folder, and reading it back."""
+"""The files that a training leaves in its folder."""
 
 import json
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import safetensors.torch
 
 from dsrlm.config.sections import Config
-from dsrlm.config.settings import dump_config, effective, read_stored_config
+from dsrlm.config.settings import dump_config, effective
 from dsrlm.models.base import Model
-from dsrlm.models.baselines import build_baseline
-from dsrlm.models.dsr.model import DsrLm
-from dsrlm.models.dsr.proofs import explain
-from dsrlm.tasks import get_task
-from dsrlm.tasks.base import Dataset, TestSet, checksum
-from dsrlm.training import identity
-from dsrlm.training.evaluation import accuracies, predict_all
-from dsrlm.training.hardware import device_name, for_evaluation_here, prepare
-from dsrlm.training.identity import Code, Identity
-from dsrlm.training.integrity import WEIGHTS, file_checksum, read_run
+from dsrlm.tasks.base import TestSet, checksum
+from dsrlm.training.evaluation import measure, predict_all
+from dsrlm.training.hardware import device_name
+from dsrlm.training.identity import Identity, code_of
+from dsrlm.training.integrity import PLUGIN_FOLDER, WEIGHTS, file_checksum
 from dsrlm.training.trainer import Trainer
+from dsrlm.utils.digests import Code, code_id
 from dsrlm.utils.environment import environment
-from dsrlm.utils.errors import UserError
 from dsrlm.utils.files import dump_csv
 
 FORMAT_VERSION = 2
@@ -32,14 +26,20 @@ Files = dict[str, bytes]
 
 def origin(config: Config, inputs: Identity, codes: Mapping[str, Code]) -> dict[str, Any]:
     """The part of run.json that is known from the start. `codes` are all that have worked on it, by their ids."""
-    code_id = identity.code_id(identity.running_code())
     return {
         "version": FORMAT_VERSION,
         "settings": effective(config),
+        "plugin_modules": config.registry.source.modules,
         "identity": inputs,
-        "code_id": code_id,
+        "code_id": code_id(code_of(config)),
         "codes": dict(codes),
     }
+
+
+def definition(config: Config) -> Files:
+    """The config, and a copy of its plugins' source."""
+    plugins = {PLUGIN_FOLDER + file.name: file.text.encode() for file in config.registry.source.files}
+    return {"config.yaml": dump_config(config).encode(), **plugins}
 
 
 def export(trainer: Trainer, origin: Mapping[str, Any]) -> Files:
@@ -48,9 +48,7 @@ def export(trainer: Trainer, origin: Mapping[str, Any]) -> Files:
     model, dataset = trainer.model, trainer.dataset
     metrics = {**trainer.best.metrics, **dataset.metrics}
     if dataset.random_val:
-        metrics["random_val/accuracy"] = accuracies("", dataset.random_val, predict_all(model, dataset.random_val))[
-            "/accuracy"
-        ]
+        metrics["random_val/accuracy"] = measure(model, "random_val", dataset.random_val)["random_val/accuracy"]
     about = {
         **origin,
         "best_step": trainer.best.step,
@@ -60,17 +58,13 @@ def export(trainer: Trainer, origin: Mapping[str, Any]) -> Files:
         "device": device_name(trainer.config),
         **environment(),
     }
-    texts = {"config.yaml": dump_config(trainer.config), "metrics.json": as_json(metrics)}
-    if isinstance(model, DsrLm):
-        texts["program.dsr"] = dataset.program.text
-        texts["rules.csv"] = model.rules.as_csv()
-        texts["first_rules.csv"] = model.rules.as_csv(trainer.first_rules)
-    files = {name: text.encode() for name, text in texts.items()}
+    texts = {**model.extra_files(), "metrics.json": as_json(metrics)}
+    files = {name: text.encode() for name, text in texts.items()} | definition(trainer.config)
     # Cloned, as safetensors refuses tied weights.
     files[WEIGHTS] = safetensors.torch.save(
         {name: t.to("cpu", copy=True).contiguous() for name, t in model.state_dict().items()}
     )
-    return _with_run_file(files, about)
+    return with_run_file(files, about)
 
 
 def test(model: Model, test_set: TestSet, files: Mapping[str, bytes]) -> Files:
@@ -78,63 +72,30 @@ def test(model: Model, test_set: TestSet, files: Mapping[str, bytes]) -> Files:
     rows = test_set.rows
     predictions = predict_all(model, rows)
     pairs = list(zip(rows, predictions, strict=True))
-    metrics = {**json.loads(files["metrics.json"]), **accuracies("test", rows, predictions), **test_set.metrics}
+    metrics = {**json.loads(files["metrics.json"]), **measure(model, "test", rows, predictions), **test_set.metrics}
     texts = {
         "predictions.csv": dump_csv(
             ("id", "k", "label", "prediction"), [(r.id, r.k, r.label, p.label) for r, p in pairs]
         ),
         "metrics.json": as_json(metrics),
     }
-    if isinstance(model, DsrLm):
+    if model.has_proofs:
         wrong = sorted((row for row, prediction in pairs if prediction.label != row.label), key=lambda row: row.k)
         shown = wrong[:: max(1, len(wrong) // EXPLAINED_FAILURES)][:EXPLAINED_FAILURES]
+        proofs = [model.explain(row, show_guess=True).text for row in shown]
         texts["failures.json"] = as_json(
             [
-                {"id": r.id, "k": r.k, "story": r.story.text, "label": r.label, "proof": explain(model, r, 0)}
-                for r in shown
+                {"id": row.id, "k": row.k, "story": row.story.text, "label": row.label, "proof": proof}
+                for row, proof in zip(shown, proofs, strict=True)
             ]
         )
     about = {**json.loads(files["run.json"]), "test_checksum": checksum(rows)}
-    return _with_run_file({name: text.encode() for name, text in texts.items()}, about)
+    return with_run_file({name: text.encode() for name, text in texts.items()}, about)
 
 
-def _with_run_file(files: Files, about: Mapping[str, Any]) -> Files:
+def with_run_file(files: Files, about: Mapping[str, Any]) -> Files:
     checksums = {name: file_checksum(name, content) for name, content in files.items() if name != "config.yaml"}
     return {**files, "run.json": as_json({**about, "files": about.get("files", {}) | checksums}).encode()}
-
-
-def load_model(folder: Path) -> Model:
-    """A trained DSR-LM, which needs none of its training data."""
-    if not (folder / WEIGHTS).is_file():
-        inside = sorted(
-            path.parent for pattern in ("seed-*", "*/seed-*") for path in folder.glob(f"{pattern}/{WEIGHTS}")
-        )
-        if inside:
-            raise UserError(f"{folder} holds {len(inside)} trainings. Give the folder of one, such as {inside[0]}.")
-        raise UserError(f"{folder} holds no {WEIGHTS}. Give a training's folder, or a finished sweep's.")
-    config, run = read_stored_config(folder), read_run(folder)
-    if config.model.kind != "dsr":
-        raise UserError(f"{folder} holds a {config.model.kind} baseline, which has no proofs")
-    weights = (folder / WEIGHTS).read_bytes()
-    if run.get("files", {}).get(WEIGHTS) not in (None, file_checksum(WEIGHTS, weights)):
-        raise UserError(f"{folder / WEIGHTS} is damaged. Run the command that trained it again.")
-    identity.check_reader(config, run.get("identity", {}))
-    return with_weights(config, weights)
-
-
-def with_weights(config: Config, weights: bytes, dataset: Dataset | None = None) -> Model:
-    """A baseline needs its training data."""
-    config = for_evaluation_here(config)
-    prepare(config)
-    if dataset and config.model.kind != "dsr":
-        model = build_baseline(config, dataset)
-    else:
-        model = DsrLm(config, dataset.program if dataset else get_task(config.data.task).program(config.data))
-    try:
-        model.load_state_dict(safetensors.torch.load(weights))
-    except (safetensors.SafetensorError, RuntimeError) as error:
-        raise UserError(f"{WEIGHTS} is damaged, or does not fit the config beside it: {error}") from None
-    return model.to(config.train.device).eval()
 
 
 def as_json(content: Any) -> str:

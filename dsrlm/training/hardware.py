@@ -6,7 +6,7 @@ import platform
 import torch
 
 from dsrlm.config.sections import CPU_BACKBONE, GPU_BACKBONE, Config
-from dsrlm.config.settings import effective, validate
+from dsrlm.config.settings import effective
 from dsrlm.utils.errors import UserError
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
@@ -33,7 +33,7 @@ def device_name(config: Config) -> str:
 def for_evaluation_here(config: Config) -> Config:
     """A GPU evaluates in fp32, so that is how a CPU stands in for it."""
     if config.train.device == "cuda" and not torch.cuda.is_available():
-        return validate({**effective(config), "train.device": "cpu", "train.precision": "fp32"})
+        return config.changed({"train.device": "cpu", "train.precision": "fp32"})
     return config
 
 
@@ -53,4 +53,4 @@ def resolve(config: Config) -> Config:
         "train.precision": "bf16" if bf16 else "fp32",
         "train.threads": torch.get_num_threads(),
     }
-    return validate({key: choices.get(key, value) if value == "auto" else value for key, value in settings.items()})
+    return config.changed({key: value for key, value in choices.items() if settings.get(key) == "auto"})

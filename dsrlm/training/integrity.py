@@ -13,6 +13,7 @@ from dsrlm.utils.errors import UserError
 from dsrlm.utils.files import csv_rows, read_mapping, read_text
 
 WEIGHTS = "weights.safetensors"
+PLUGIN_FOLDER = "plugins/"
 RULE_FILES = ("program.dsr", "rules.csv", "first_rules.csv")
 
 
@@ -30,6 +31,12 @@ def read_metrics(folder: Path) -> dict[str, float]:
     return _read_json(folder / "metrics.json")
 
 
+def stored_files(folder: Path) -> list[str]:
+    """What the training itself made. Format 1 kept no list."""
+    names = read_run(folder).get("files") or [name for name in RULE_FILES if (folder / name).exists()]
+    return sorted({WEIGHTS, "metrics.json", *(name for name in names if not name.startswith(PLUGIN_FOLDER))})
+
+
 def damage(folder: Path, tested: bool, with_weights: bool) -> str:
     """The first fault, in words; empty if there is none."""
     if not (run := read_run(folder)):
@@ -38,8 +45,8 @@ def damage(folder: Path, tested: bool, with_weights: bool) -> str:
     names = {"config.yaml", "metrics.json", WEIGHTS, *checksums}
     if tested:
         names.add("predictions.csv")
-    if any((folder / name).exists() for name in RULE_FILES):  # it is no baseline
-        names.update(RULE_FILES, ["failures.json"] * tested)
+    if not checksums and any((folder / name).exists() for name in RULE_FILES):  # a DSR-LM of format 1
+        names.update([*RULE_FILES, "failures.json"] if tested else RULE_FILES)
     if not with_weights:
         names.remove(WEIGHTS)
     for name in sorted(names):

@@ -3,9 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from dsrlm.config.sections import Optim
-from dsrlm.models.dsr.rules import RuleWeights
-from dsrlm.models.encoders import Encoder
+from dsrlm.models.base import Model
 
 WARM_UP_SHARE = 0.05
 MAX_GRADIENT_NORM = 1.0
@@ -14,17 +12,13 @@ MAX_GRADIENT_NORM = 1.0
 class Optimisers:
     """The toggle phase and the learning rates follow from the step, so a checkpoint needs only Adam's moments."""
 
-    def __init__(self, model: nn.Module, settings: Optim, steps: int) -> None:
-        self.settings, self.steps = settings, steps
-        self.rule_weights = [module for module in model.modules() if isinstance(module, RuleWeights)]
-        rules = [module.values for module in self.rule_weights if module.values.requires_grad]
-        encoder = [p for m in model.modules() if isinstance(m, Encoder) for p in m.parameters() if p.requires_grad]
-        taken = {id(parameter) for parameter in (*rules, *encoder)}
-        head = [p for p in model.parameters() if p.requires_grad and id(p) not in taken]
+    def __init__(self, model: Model, steps: int) -> None:
+        self.model, self.settings, self.steps = model, model.config.optim, steps
+        encoder, head, rules = model.parameter_groups()
         self.network_parameters = encoder + head
         groups = {
-            "networks": [(encoder, settings.lm_lr), (head, settings.head_lr)],
-            "rules": [(rules, settings.rule_lr)],
+            "networks": [(encoder, self.settings.lm_lr), (head, self.settings.head_lr)],
+            "rules": [(rules, self.settings.rule_lr)],
         }
         self.adams = {
             name: torch.optim.Adam([{"params": p, "lr": rate, "peak": rate} for p, rate in parts if p], fused=True)
@@ -44,8 +38,7 @@ class Optimisers:
                         group["lr"] = group["peak"] * self._schedule(step)
                 adam.step()
             adam.zero_grad()
-        for module in self.rule_weights if "rules" in self.adams else ():
-            module.project()
+        self.model.after_step()
 
     def state(self) -> dict[str, Tensor]:
         return {

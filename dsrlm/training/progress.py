@@ -1,11 +1,13 @@
 """When a training validates, and what it then reports."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 from dsrlm.config.sections import Train
 
 SCORE = "val/accuracy"
+OnStep = Callable[[int, int], object]  # gets the steps that are done, and the step of the next validation
 
 
 class Report(NamedTuple):

@@ -4,24 +4,49 @@ import math
 import random
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from dsrlm.config.effects import unused_settings
 from dsrlm.config.sections import Config
 from dsrlm.models.base import Model
-from dsrlm.models.baselines import build_baseline
-from dsrlm.models.dsr.initialisation import initialise
-from dsrlm.models.dsr.model import DsrLm
-from dsrlm.tasks import get_task
-from dsrlm.tasks.base import Dataset
+from dsrlm.models.encoders import Encoder
+from dsrlm.tasks.base import Dataset, Example
 from dsrlm.training.checkpoint import Checkpoint
-from dsrlm.training.evaluation import accuracies, predict_all
+from dsrlm.training.evaluation import measure
 from dsrlm.training.hardware import prepare, resolve
+from dsrlm.training.objective import Objective
 from dsrlm.training.optimisers import Optimisers
-from dsrlm.training.progress import Report, validation_steps
+from dsrlm.training.progress import OnStep, Report, validation_steps
 from dsrlm.utils.errors import DamagedCheckpoint
+
+
+def _seed_everything(seed: int) -> None:
+    """Our own parts draw from torch alone, but a plugin may use any of the three."""
+    torch.manual_seed(seed)
+    random.seed(seed)
+    np.random.seed(seed)
+
+
+def build_model(config: Config, dataset: Dataset) -> Model:
+    """On the CPU, and not yet initialised."""
+    prepare(config)
+    _seed_everything(config.train.seed)
+    part, unused = config.registry.chosen("model", config), unused_settings(config)
+    model: Model = part.load()(config, dataset)
+    if not hasattr(model, "config"):
+        raise part.mistake("must call super().__init__(config, dataset)")
+    encoder, head, rules = model.parameter_groups()
+    if "train.epochs" in unused:
+        model.requires_grad_(False)  # no step could change anything
+    elif not (encoder or head or rules):
+        raise part.mistake("has nothing to learn. Register it with trains=False.")
+    elif "optim.lm_lr" not in unused and not encoder:
+        raise part.mistake("has the settings of a dsrlm.Encoder, but no such module that learns")
+    return model
 
 
 class Trainer:
@@ -29,25 +54,20 @@ class Trainer:
 
     def __init__(self, config: Config, dataset: Dataset) -> None:
         self.config = config = resolve(config)
-        self.dataset, self.task = dataset, get_task(config.data.task)
-        prepare(config)
-        torch.manual_seed(config.train.seed)
-        self.model: Model = (
-            DsrLm(config, dataset.program) if config.model.kind == "dsr" else build_baseline(config, dataset)
-        )
-        self.first_rules: Tensor | None = None
-        if isinstance(self.model, DsrLm):
-            initialise(self.model.rules, config)
-            self.first_rules = self.model.rules.values.detach().clone()
+        self.dataset = dataset
+        self.model = build_model(config, dataset)
+        self.model.initialise()
         self.model.to(config.train.device)
         self.learnt = {name: p for name, p in self.model.named_parameters() if p.requires_grad}
 
         self.steps_an_epoch = math.ceil(len(dataset.train) / config.train.batch_size)
         self.stops = validation_steps(config.train, len(dataset.train)) if self.learnt else [0]
         self.steps = self.stops[-1]
-        self.optimisers = Optimisers(self.model, config.optim, self.steps)
+        self.objective = Objective(config)
+        self.optimisers = Optimisers(self.model, self.steps)
         self.reports: list[Report] = []
         self.best_weights: dict[str, Tensor] = {}
+        self._augments = "optim.lm_lr" not in unused_settings(config)  # only a model that learns to read gains by it
         self._epoch, self._order = -1, list(dataset.train)
 
     @property
@@ -63,50 +83,50 @@ class Trainer:
         """Among equal scores the latest, whose weights have settled further."""
         return max(reversed(self.reports), key=lambda report: report.score)
 
-    def advance(self, on_step: Callable[[int], object] = lambda step: None) -> Report:
+    def advance(self, on_step: OnStep = lambda done, next_validation: None) -> Report:
         """Trains up to the next validation. A loss or weight that is not finite raises FloatingPointError."""
         started = time.process_time()
         steps = range(self.step, self.stops[len(self.reports)])
         metrics: dict[str, float] = defaultdict(float)
+        on_step(steps.start, steps.stop)
         for step in steps:
             for name, value in self.train_step(step).items():
                 metrics[f"loss/{name}"] += value / len(steps)
-            on_step(step + 1)
+            on_step(step + 1, steps.stop)
+        self.objective.check_gradients()
         if not all(parameter.isfinite().all() for parameter in self.learnt.values()):
             raise FloatingPointError(f"a weight is not finite after step {steps.stop}")
-        metrics.update(accuracies("val", self.dataset.val, predict_all(self.model, self.dataset.val)))
+        metrics.update(measure(self.model, "val", self.dataset.val))
         seconds = time.process_time() - started + (self.reports[-1].cpu_seconds if self.reports else 0)
         report = Report(steps.stop, steps.stop / self.steps if self.steps else 1.0, seconds, dict(metrics))
         self.reports.append(report)
         if self.best is report:
-            self.best_weights = {
-                name: parameter.detach().to("cpu", copy=True) for name, parameter in self.learnt.items()
-            }
+            self.best_weights = {name: tensor.detach().to("cpu", copy=True) for name, tensor in self._state().items()}
         return report
 
     def train_step(self, step: int) -> dict[str, float]:
-        rng = random.Random(f"{self.config.train.seed}/step/{step}")
-        torch.manual_seed(rng.getrandbits(32))
-        epoch, place = divmod(step, self.steps_an_epoch)
-        size = self.config.train.batch_size
-        if epoch != self._epoch:
-            rows, shuffler = self.dataset.train, random.Random(f"{self.config.train.seed}/epoch/{epoch}")
-            self._epoch, self._order = epoch, shuffler.sample(rows, len(rows))
-        batch = self._order[place * size : (place + 1) * size]
-        if self.config.model.backbone != "none" and self.config.model.kind != "gat":
-            batch = list(self.task.augment(batch, self.config.augment, rng))
-
+        batch = self._batch(step)
         if not self.model.training:
             self.model.train()
         terms = self.model.losses(batch)
-        loss = torch.stack([weight * value.double() for weight, value in terms.values()]).sum()
-        if not loss.isfinite():
-            raise FloatingPointError(f"the loss is {loss.item()} at step {step + 1}")
+        loss = self.objective.total(terms, step)
         self.optimisers.step(loss, step)
-        return {"total": loss.item(), **{name: value.item() for name, (_, value) in terms.items()}}
+        return {"total": loss.item(), **{name: term.item() for name, term in terms.items()}}
+
+    def _batch(self, step: int) -> Sequence[Example]:
+        """Also seeds the step's own draws, such as its dropout and its sample of rules."""
+        seed, size = self.config.train.seed, self.config.train.batch_size
+        rng = random.Random(f"{seed}/step/{step}")
+        _seed_everything(rng.getrandbits(32))
+        epoch, place = divmod(step, self.steps_an_epoch)
+        if epoch != self._epoch:
+            self._epoch = epoch
+            self._order = random.Random(f"{seed}/epoch/{epoch}").sample(self.dataset.train, len(self.dataset.train))
+        batch = self._order[place * size : (place + 1) * size]
+        return self.config.task.augment(batch, self.config.augment, rng) if self._augments else batch
 
     def checkpoint(self) -> Checkpoint:
-        parts: dict[str, Mapping[str, Tensor]] = {"now": self.learnt, "adam": self.optimisers.state()}
+        parts: dict[str, Mapping[str, Tensor]] = {"now": self._state(), "adam": self.optimisers.state()}
         if self.best is not self.reports[-1]:
             parts["best"] = self.best_weights
         return Checkpoint(parts, self.reports)
@@ -114,7 +134,7 @@ class Trainer:
     def restore(self, checkpoint: Checkpoint) -> None:
         """The caller has checked that it has this training's identity. Other code may still have changed its shape."""
         now = checkpoint.parts["now"]
-        shapes = [{name: tensor.shape for name, tensor in weights.items()} for weights in (now, self.learnt)]
+        shapes = [{name: tensor.shape for name, tensor in weights.items()} for weights in (now, self._state())]
         steps = [report.step for report in checkpoint.reports]
         if shapes[0] != shapes[1] or steps != self.stops[: len(steps)]:
             raise DamagedCheckpoint
@@ -125,5 +145,14 @@ class Trainer:
 
     @torch.no_grad()
     def load_weights(self, weights: Iterable[tuple[str, Tensor]]) -> None:
+        state = self._state()
         for name, tensor in weights:
-            self.learnt[name].copy_(tensor)
+            state[name].copy_(tensor)
+
+    def _state(self) -> dict[str, Tensor]:
+        """What training changes: the weights that learn, and buffers such as a BatchNorm's running mean."""
+        stored = self.model.state_dict()
+        encoders = [module for module in self.model.modules() if isinstance(module, Encoder)]
+        constant = {buffer for encoder in encoders for buffer in encoder.buffers()}
+        buffers = {name: b for name, b in self.model.named_buffers() if name in stored and b not in constant}
+        return {**self.learnt, **buffers}

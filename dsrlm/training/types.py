@@ -5,16 +5,18 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from dsrlm.config.settings import Settings
+from dsrlm.plugins.source import PluginSource
 from dsrlm.tasks.base import Dataset, TestSet
-from dsrlm.training.identity import Code, Identity
+from dsrlm.training.identity import Identity
 from dsrlm.training.progress import Report
+from dsrlm.utils.digests import Code
 
 RulesInWords = Sequence[tuple[str, float]]
 
 
 @dataclass(frozen=True)
 class TrialSpec:
-    """All that a worker needs for a job, as values."""
+    """All that a training needs, be it a search's trial or not."""
 
     settings: Settings
     dataset: Dataset
@@ -23,11 +25,12 @@ class TrialSpec:
     codes: Mapping[str, Code] = field(default_factory=dict)  # that have worked on it; the last is to run now
     reports: Sequence[Report] = ()  # so far
     checkpoint: bytes = b""
+    plugins: PluginSource = field(default_factory=PluginSource)
 
 
 @dataclass(frozen=True)
 class TrialResult:
-    """What a worker sends at each validation, or in place of one."""
+    """What a training gives at each validation, or in place of one."""
 
     status: Literal["running", "complete", "diverged", "raised", "damaged checkpoint", "inputs changed"]
     report: Report | None = None

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, NoReturn, TextIO
 
 from dsrlm.utils.errors import UserError, is_out_of_memory
+from dsrlm.utils.process import set_environment
 from dsrlm.utils.redaction import redact
 
 STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
@@ -51,6 +52,7 @@ def this_command() -> str:
 
 
 def run_command(main: Callable[[], None]) -> None:
+    set_environment()
     sys.stdout, sys.stderr = _tolerant(sys.stdout), _tolerant(sys.stderr)
     for number in STOP_SIGNALS:
         if number in (signal.SIGINT, signal.SIGTERM) or signal.getsignal(number) != signal.SIG_IGN:  # as by nohup

@@ -1,10 +1,16 @@
-"""Which revision of a Hugging Face model a name stands for. A process keeps to one, whatever the hub does meanwhile."""
+"""Which revision of a Hugging Face model a name stands for. A call keeps to one, whatever the hub does meanwhile."""
 
 from pathlib import Path
 
+from dsrlm.utils.digests import digest, of_file
 from dsrlm.utils.errors import UserError
+from dsrlm.utils.process import on_new_call
+
+REVISION = "revision "
+WEIGHT_SUFFIXES = (".safetensors", ".bin", ".pt", ".h5", ".msgpack", ".onnx", ".ot", ".index.json")
 
 _revisions: dict[str, str] = {}
+on_new_call.append(_revisions.clear)
 
 
 class HubUnreachable(UserError):
@@ -21,6 +27,16 @@ def revision(key: str, name: str) -> str:
     if name not in _revisions:
         _revisions[name] = _look_up(key, name)
     return _revisions[name]
+
+
+def of_model(key: str, name: str) -> str:
+    """A hub model's commit. Of a folder: its config and tokenizer, then a hyphen, then its weights."""
+    if not Path(name).is_dir():
+        return REVISION + revision(key, name)
+    files = [f for f in sorted(Path(name).iterdir()) if f.is_file() and f.suffix != ".md" and f.name[0] != "."]
+    weights = [file for file in files if file.name.endswith(WEIGHT_SUFFIXES)]
+    reading = [file for file in files if file not in weights]
+    return "-".join(digest((file.name, of_file(file)) for file in group) for group in (reading, weights))
 
 
 def pin(name: str, commit: str) -> None:

@@ -2,7 +2,7 @@ from unittest import mock
 
 import pytest
 
-from dsrlm.training.evaluation import accuracies, predict_all
+from dsrlm.training.evaluation import measure, predict_all
 from dsrlm.utils.errors import UserError
 from tests.helpers import trained, trainer_for
 
@@ -16,7 +16,7 @@ def short_chain_accuracy(trainer):
         for row in trainer.task.load_test(trainer.config.data.model_copy(update={"eval_rows": 60})).rows
         if row.k == 2
     ]
-    return accuracies("test", rows, predict_all(trainer.model, rows))["test/accuracy"]
+    return measure(trainer.model, "test", rows)["test/accuracy"]
 
 
 @pytest.mark.parametrize(
@@ -42,15 +42,13 @@ def test_each_transformer_baseline_fits_its_stories(tiny, kind):
     for step in range(trainer.steps):
         trainer.train_step(step)
     rows = trainer.dataset.train
-    assert accuracies("train", rows, predict_all(trainer.model, rows))["train/accuracy"] > 0.9
+    assert measure(trainer.model, "train", rows)["train/accuracy"] > 0.9
 
 
 def test_names_alone_answer_only_the_pairs_that_training_had():
     majority, names = (trainer_for({"model.kind": kind}) for kind in ("majority", "names"))
     assert len(set(predict_all(majority.model, majority.dataset.train))) == 1
-    assert (
-        accuracies("train", names.dataset.train, predict_all(names.model, names.dataset.train))["train/accuracy"] > 0.95
-    )
+    assert measure(names.model, "train", names.dataset.train)["train/accuracy"] > 0.95
     assert predict_all(names.model, names.dataset.val) == predict_all(majority.model, names.dataset.val)
 
 

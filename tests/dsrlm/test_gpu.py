@@ -5,13 +5,12 @@ import os
 import pytest
 import torch
 
-from dsrlm.config.settings import build, read_config
-from dsrlm.tasks import get_task
+from dsrlm import fit
+from dsrlm.plugins.loading import read_config
 from dsrlm.training import checkpoint
 from dsrlm.training.evaluation import predict_all
-from dsrlm.training.single import train
 from dsrlm.training.trainer import Trainer
-from tests.helpers import ROOT, SMALL, run, trained, trainer_for
+from tests.helpers import ROOT, SMALL, build, get_task, run, trained, trainer_for
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
@@ -40,10 +39,10 @@ def flat(tensors):
 
 def losses_and_gradients(trainer):
     terms = trainer.model.train().losses(trainer.dataset.train[::5][:8])
-    sum(weight * value for weight, value in terms.values()).backward()
+    trainer.objective.total(terms, 0).backward()
     gradients = {name: p.grad for name, p in trainer.learnt.items() if p.grad is not None}
     rules = [gradients.pop("rules.values")] if "rules.values" in gradients else []
-    return {name: value.item() for name, (_, value) in terms.items()}, [
+    return {name: value.item() for name, value in terms.items()}, [
         flat(part) for part in (gradients.values(), rules) if part
     ]
 
@@ -60,7 +59,8 @@ def assert_alike(cpu, gpu, record_property):
         assert gpu_losses == pytest.approx(losses, rel=1e-5)
         assert worst < 1e-4
     rows = cpu.dataset.val[:8]
-    assert predict_all(gpu.model, rows) == predict_all(cpu.model, rows)
+    on_gpu, on_cpu = ([p._replace(probability=None) for p in predict_all(t.model, rows)] for t in (gpu, cpu))
+    assert on_gpu == on_cpu
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -92,7 +92,7 @@ def test_a_bf16_training_goes_on_from_its_checkpoint(tiny, record_property):
 
 
 def test_a_gpus_training_predicts_the_same_without_one(tiny, tmp_path):
-    train(build({"model.backbone": tiny["bert"], "train.epochs": 0.25, "train.device": GPU}, SMALL), tmp_path)
+    fit(build({"model.backbone": tiny["bert"], "train.epochs": 0.25, "train.device": GPU}, SMALL), tmp_path)
     story = "[Mary]'s brother [Adam] sold a kite. [Adam] and his son [Brad] built a loom."
     with_gpu, without = (
         run("dsrlm.predict", tmp_path, story, "--query", "Mary", "Brad", env=os.environ | hidden)

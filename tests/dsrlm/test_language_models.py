@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from dsrlm.models.dsr import initialisation as first_weights
+from dsrlm.models.dsr import initialisation
 from dsrlm.models.pretrained import LanguageModel
 from dsrlm.reasoner.parser import parse_program
 from dsrlm.utils.errors import UserError
@@ -43,11 +43,11 @@ def test_words_of_several_tokens_are_scored_by_the_chain_rule(tiny, kind):
 def test_prompted_weights_are_normalised_and_cached(tiny, monkeypatch):
     text = 'relation son, mother\nlearn composite "a {r1} s {r2} is her {r3}."\nlearn symmetric "is {r1} both? {yes}"'
     program = parse_program(text, "test")
-    weights = first_weights.prompted_weights(program, tiny["bert"], "cpu")
+    weights = initialisation.prompted_weights(program, tiny["bert"], "cpu")
     assert len(weights) == 8 + 2
     assert weights["composite(son, mother, son)"] + weights["composite(son, mother, mother)"] == pytest.approx(1)
-    monkeypatch.delattr(first_weights, "LanguageModel")
-    assert first_weights.prompted_weights(program, tiny["bert"], "cpu") == weights
+    monkeypatch.delattr(initialisation, "LanguageModel")
+    assert initialisation.prompted_weights(program, tiny["bert"], "cpu") == weights
 
 
 def test_first_rules_come_from_the_prompted_model(tiny):
@@ -58,7 +58,7 @@ def test_first_rules_come_from_the_prompted_model(tiny):
         "rules.noise": 1e-5,
     }
     rules = trainer_for(settings).model.rules
-    asked = first_weights.prompted_weights(rules.program, tiny["bert"], "cpu")
+    asked = initialisation.prompted_weights(rules.program, tiny["bert"], "cpu")
     assert rules.values.tolist() == pytest.approx([asked[rules.program.spell(c)] for c in rules.clauses], abs=2e-5)
 
 

@@ -5,18 +5,17 @@ import shutil
 import pytest
 import torch
 
-from dsrlm import predict
-from dsrlm.config.settings import DEFAULTS, build, read_config
-from dsrlm.models.dsr.proofs import explain
+from dsrlm import fit
+from dsrlm.api import questions
 from dsrlm.models.extractors.windows import cut
+from dsrlm.plugins.loading import read_config
 from dsrlm.tasks.base import Example
 from dsrlm.tasks.story import Story
 from dsrlm.training import checkpoint
 from dsrlm.training.evaluation import predict_all
-from dsrlm.training.folder import load_model
-from dsrlm.training.single import train
+from dsrlm.training.loading import load_model
 from dsrlm.utils.errors import UserError
-from tests.helpers import ROOT, SMALL, read_csv, run, trained, trainer_for
+from tests.helpers import DEFAULTS, ROOT, SMALL, build, read_csv, run, trained, trainer_for
 
 LSTM = {"model.backbone": "bilstm", "model.hidden": 64, "optim.lm_lr": 5e-3, "optim.head_lr": 5e-3}
 
@@ -28,7 +27,7 @@ def weights_of(trainer):
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     out = tmp_path_factory.mktemp("training")
-    train(
+    fit(
         build(
             LSTM
             | {
@@ -68,23 +67,23 @@ def test_predict_shows_the_proof_or_says_that_there_is_none(folder):
     assert "one's brother's son is one's nephew" in lines[1]
     assert lines[2].startswith("├─ brother(Mary, Adam)  fact") and lines[2].endswith('sold a kite at dawn."')
     apart = Story.from_brackets("[Mary] sang. It rained. It snowed. It cleared. [Brad] slept.")
-    assert explain(load_model(folder), Example("", 0, apart, (0, 1), "")).startswith("No proof")
+    assert load_model(folder).explain(Example("", 0, apart, (0, 1), "")).text.startswith("No proof")
 
 
 def test_plain_names_are_found_by_a_ner_model():
     from huggingface_hub import try_to_load_from_cache
 
-    if not isinstance(try_to_load_from_cache(predict.NER_MODEL, "model.safetensors"), str):
-        pytest.skip(f"needs {predict.NER_MODEL} in the model cache")
-    story = predict.find_people(
-        "Mary took her son Guillermo to Paris. Guillermo's sister Ann stayed.", ["Mary", "Ann"], predict.NER_MODEL
+    if not isinstance(try_to_load_from_cache(questions.NER_MODEL, "model.safetensors"), str):
+        pytest.skip(f"needs {questions.NER_MODEL} in the model cache")
+    story = questions.find_people(
+        "Mary took her son Guillermo to Paris. Guillermo's sister Ann stayed.", ["Mary", "Ann"], questions.NER_MODEL
     )
     assert [story.entities[mention.entity] for mention in story.mentions] == ["Mary", "Guillermo", "Guillermo", "Ann"]
 
 
 def test_a_folder_is_not_overwritten_by_another_training(folder):
     with pytest.raises(UserError, match=r"train.seed: 0 -> 1"):
-        train(read_config(folder / "config.yaml", {"train.seed": 1}), folder)
+        fit(read_config(folder / "config.yaml", {"train.seed": 1}), folder)
 
 
 def test_a_users_own_domain_trains_and_its_folder_stands_alone(tmp_path):
@@ -92,9 +91,9 @@ def test_a_users_own_domain_trains_and_its_folder_stands_alone(tmp_path):
     program = tmp_path / "mine/program.dsr"
     negation = "relation notboss: level=9\nnotboss(A, B) :- not boss(A, B)\n"  # true nearly everywhere
     program.write_text(program.read_text().replace("exclusive\n", f"exclusive\n{negation}"))
-    metrics = train(
+    metrics = fit(
         read_config(tmp_path / "mine/config.yaml", LSTM | {"train.threads": 1, "train.epochs": 25}), tmp_path / "out"
-    )
+    ).metrics
     assert metrics["test/accuracy"] > 0.6
     shutil.rmtree(tmp_path / "mine")
     assert dict(load_model(tmp_path / "out").rules.in_words())["one's teammate's boss is one's boss"] > 0.5
@@ -125,9 +124,7 @@ def test_a_story_scores_the_same_alone_and_in_any_batch(tiny, backbone, precisio
 
     @torch.no_grad()
     def answers(batch):
-        return model.answers(
-            model.problem(batch, model.extractor([row.story for row in batch]).facts, model.rules.select(batch))
-        )
+        return model.reason(model(batch).problem, one_label=False)
 
     torch.testing.assert_close(answers(rows), torch.cat([answers([row]) for row in rows]), rtol=1e-3, atol=0)
 
@@ -225,6 +222,7 @@ CHANGES = {
 }
 # These name files, engines or hardware, and have tests of their own.
 TESTED_ELSEWHERE = """
+plugins model.extractor
 data.task data.path data.program data.pool data.clean model.vectors rules.init rules.file rules.prompt_model
 reasoner.engine prompt.shots prompt.chain_of_thought prompt.rules train.device train.threads
 """

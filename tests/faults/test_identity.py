@@ -128,13 +128,13 @@ def test_changed_code_is_refused_by_name_and_one_flag_accepts_it(tmp_path):
         return run("harness.final", "config.yaml", "--out", "out", *options, cwd=tmp_path, env=env, code=code)
 
     final("--seeds", 1)
-    edit(tmp_path / "code/dsrlm/rules.py", "LEAST_WEIGHT = 1e-6", "LEAST_WEIGHT = 0.5")
-    assert "changed: dsrlm/rules.py)" in final("--seeds", 2, code=2)
+    edit(tmp_path / "code/dsrlm/models/dsr/rules.py", "LEAST_WEIGHT = 1e-6", "LEAST_WEIGHT = 0.5")
+    assert "changed: dsrlm/models/dsr/rules.py)" in final("--seeds", 2, code=2)
     assert "versions of the code" not in final("--seeds", 1)
     final("--seeds", 2, FLAG)
     first, second = read_csv(tmp_path / "out/report/code.csv")
     assert list(first.values())[1:] == ["", "seed 0"]
-    assert list(second.values())[1:] == ["changed: dsrlm/rules.py", "seed 1"]
+    assert list(second.values())[1:] == ["changed: dsrlm/models/dsr/rules.py", "seed 1"]
     assert "2 versions of the code" in (tmp_path / "out/report.html").read_text()
     final("--seeds", 3, "--dry-run")
 

@@ -5,13 +5,11 @@ import json
 import pytest
 import torch
 
-from dsrlm.config.settings import build
 from dsrlm.models.encoders import Encoder
-from dsrlm.tasks import get_task
-from dsrlm.training.evaluation import accuracies, predict_all
+from dsrlm.training.evaluation import measure, predict_all
 from dsrlm.training.trainer import Trainer
 from dsrlm.utils.errors import UserError
-from tests.helpers import SMALL, run
+from tests.helpers import SMALL, build, get_task, run
 
 TEXTS = ["the son of her brother went to the market.", "his sister."]
 COMMON = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "pad_token_id": 0}
@@ -164,14 +162,14 @@ def test_rows_without_facts_are_left_out_of_the_loss_and_the_metric_on_facts(tmp
     labelled, bare = [row for row in rows if row.facts], [row for row in rows if not row.facts]
 
     def facts_loss(batch):
-        return model.losses(batch)["facts"][1].item()
+        return model.losses(batch)["facts"].item()
 
     assert facts_loss(rows) == pytest.approx(facts_loss(labelled), rel=1e-5) and facts_loss(labelled) > 1
     assert facts_loss(bare) == 0
 
     torch.nn.init.constant_(model.extractor.output.bias, 20)  # every fact holds
-    assert accuracies("x", rows, predict_all(model, rows))["x/relation_accuracy"] == 1
-    assert "x/relation_accuracy" not in accuracies("x", bare, predict_all(model, bare))
+    assert measure(model, "x", rows)["x/relation_accuracy"] == 1
+    assert "x/relation_accuracy" not in measure(model, "x", bare)
 
 
 @pytest.mark.parametrize(

@@ -8,23 +8,22 @@ import pytest
 import torch
 
 from benchmarks.limits import GRAPH, LSTM, TABLE, Reasoning, Training, addition, by, measure
-from dsrlm.config.settings import parse_assignments, read_config
+from dsrlm.config.settings import parse_assignments
 from dsrlm.models import encoders, pieces
 from dsrlm.models.baselines import prompted, readers
-from dsrlm.models.dsr.limits import check_fits
-from dsrlm.models.dsr.proofs import explain
 from dsrlm.models.extractors import base as extractor
 from dsrlm.models.extractors import windows
+from dsrlm.plugins.loading import read_config
 from dsrlm.reason import Case, solve
 from dsrlm.reasoner.parser import parse_program
 from dsrlm.reasoner.program import Rule
-from dsrlm.tasks import get_task
 from dsrlm.tasks.base import Example
 from dsrlm.tasks.story import Story
+from dsrlm.training.data import check_fits
 from dsrlm.training.evaluation import predict_all
 from dsrlm.training.trainer import Trainer
 from dsrlm.utils.errors import UserError
-from tests.helpers import run, trainer_for
+from tests.helpers import get_task, run, trainer_for
 
 
 def load(folder, case, **more):
@@ -132,7 +131,7 @@ def test_a_deep_proof_is_explained_and_a_repeated_part_is_shown_once(tmp_path):
     statements = "\n".join([*chain, "r1201(A, B) :- r1200(A, B), r1200(A, B)"])
     config, dataset, _ = load(tmp_path, Training(GRAPH, 2, relations=1202, statements=statements))
     row = dataset.val[0]._replace(facts=((0, 1, "r0"),), hypothesis="r1201")
-    lines = explain(Trainer(config, dataset).model.eval(), row).splitlines()
+    lines = Trainer(config, dataset).model.eval().explain(row).text.splitlines()
     assert len(lines) == 1204 and lines[-2].endswith("fact of the true graph") and lines[-1].endswith("as above")
 
 
@@ -146,7 +145,7 @@ def test_a_batch_in_pieces_has_the_same_losses_and_gradients(tiny, kind, monkeyp
         model.zero_grad()
         saved = []
         with torch.autograd.graph.saved_tensors_hooks(lambda t: saved.append(t.numel()) or t, lambda t: t):
-            loss = sum(value for _, value in model.losses(batch).values())
+            loss = sum(model.losses(batch).values())
         loss.backward()
         return sum(saved), loss, {name: p.grad for name, p in model.named_parameters() if p.grad is not None}
 
@@ -222,4 +221,4 @@ def test_prediction_refuses_a_story_with_too_many_pairs(tmp_path):
     config, dataset, _ = load(tmp_path, Training(LSTM, 3, statements=TABLE))
     crowded = Example("", 0, Story.from_brackets("[A] [B] " * 2000), (0, 1), "")
     with pytest.raises(UserError, match=r"15,996,000 pairs of mentions .* Split its sentences"):
-        explain(Trainer(config, dataset).model, crowded)
+        Trainer(config, dataset).model.eval().explain(crowded)

@@ -8,12 +8,13 @@ from pathlib import Path
 
 import pytest
 
-from dsrlm.config.settings import DEFAULTS, build, dump_config, read_config
+from dsrlm.config.settings import dump_config
+from dsrlm.plugins.loading import read_config
 from dsrlm.utils.errors import UserError
 from harness.spec.plan import plan_ablation, plan_sweep, planner
 from harness.spec.resources import Resources, slots
 from harness.spec.schema import AblationSpec, SweepSpec
-from tests.helpers import GRAPH_SWEEP, ROOT, run
+from tests.helpers import DEFAULTS, GRAPH_SWEEP, ROOT, build, run
 
 CPU, GPU = [Resources(2, 0)], [Resources(8, 2)]
 SPACE = "space: {loss.w2: [0.1, 1]}"
@@ -167,4 +168,4 @@ def test_a_mistake_ends_with_code_2_and_no_traceback(tmp_path):
 
 def test_the_manual_gives_each_setting_with_its_default():
     listed = re.findall(r"^\| `(\w+\.\w+)` \| `(.*?)` \|", (ROOT / "docs/settings.md").read_text(), re.MULTILINE)
-    assert dict(listed) == {key: json.dumps(value).strip('"') for key, value in DEFAULTS.items()}
+    assert dict(listed) == {key: json.dumps(value).strip('"') for key, value in DEFAULTS.items() if key != "plugins"}

@@ -10,8 +10,7 @@ import pytest
 
 from benchmarks.cluster import busy_workers, is_alive, wait_for
 from benchmarks.faults import trials
-from dsrlm.config.settings import read_config
-from dsrlm.training.single import train
+from dsrlm import fit
 from harness.record.storage import Record
 from tests.browser import check_report
 from tests.helpers import GRAPH_SWEEP, mlflow_runs, read_csv, run, start
@@ -73,7 +72,7 @@ def test_the_export_gives_the_trials_score_again(finished, tmp_path):
     _, out, _ = finished
     run("harness.export", out, "-o", "best.yaml", cwd=tmp_path)
     expected = json.loads((out / "best/metrics.json").read_text())
-    assert train(read_config(tmp_path / "best.yaml"), tmp_path / "alone") == expected
+    assert fit(tmp_path / "best.yaml", tmp_path / "alone").metrics == expected
     run("harness.final", "best.yaml", "--seeds", 1, "--out", "final", cwd=tmp_path)
     assert json.loads((tmp_path / "final/seed-0/metrics.json").read_text()) == expected
     assert mlflow_runs(tmp_path)[1]["root"].data.metrics["test/accuracy"] == expected["test/accuracy"]

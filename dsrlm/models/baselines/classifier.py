@@ -1,35 +1,38 @@
 """What the trained baselines share: one score a label, and cross-entropy."""
 
+from abc import abstractmethod
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
 
+from dsrlm.config.sections import Config
 from dsrlm.models.base import Model, Prediction, finite
 from dsrlm.models.pieces import story_pieces
 from dsrlm.reasoner.recompute import recomputed
-from dsrlm.tasks.base import Example
+from dsrlm.tasks.base import Dataset, Example
 
 
 class Classifier(Model):
-    def __init__(self, labels: tuple[str, ...], width: int, hidden: int) -> None:
-        super().__init__()
-        self.labels = labels
-        self.output = mlp(width, hidden, len(labels))
+    def __init__(self, config: Config, dataset: Dataset, width: int) -> None:
+        super().__init__(config, dataset)
+        self.output = mlp(width, config.model.hidden, len(self.labels))
 
+    @abstractmethod
     def features(self, batch: Sequence[Example]) -> Tensor:
-        raise NotImplementedError
+        """[row, width]"""
 
-    def losses(self, batch: Sequence[Example]) -> dict[str, tuple[float, Tensor]]:
+    def losses(self, batch: Sequence[Example]) -> dict[str, Tensor]:
         parts, device = list(story_pieces(batch)), next(self.parameters()).device
         features = [recomputed(len(parts) > 1, device, self.features, part) for part in parts]
         logits = self.output(torch.cat(features))
         targets = torch.tensor([self.labels.index(row.label) for row in batch], device=logits.device)
-        return {"answer": (1.0, nn.functional.cross_entropy(logits, targets))}
+        return {"answer": nn.functional.cross_entropy(logits, targets)}
 
     def predict(self, batch: Sequence[Example]) -> list[Prediction]:
         logits = finite(self.output(self.features(batch)))
-        return [Prediction(self.labels[number]) for number in logits.argmax(-1).tolist()]
+        numbers, probabilities = logits.argmax(-1).tolist(), logits.softmax(-1).amax(-1).tolist()
+        return [Prediction(self.labels[number], p) for number, p in zip(numbers, probabilities, strict=True)]
 
 
 def mlp(inputs: int, hidden: int, outputs: int) -> nn.Module:

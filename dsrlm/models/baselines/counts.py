@@ -10,7 +10,7 @@ from dsrlm.tasks.base import Dataset, Example
 
 class Counts(Model):
     def __init__(self, config: Config, dataset: Dataset) -> None:
-        super().__init__()
+        super().__init__(config, dataset)
         self.overall = Counter(row.label for row in dataset.train)
         self.by_names: dict[tuple[str, ...], Counter[str]] = defaultdict(Counter)
         for row in dataset.train if config.model.kind == "names" else ():

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from dsrlm.config.sections import Config
 from dsrlm.models.base import true_graph
 from dsrlm.models.baselines.classifier import Classifier
-from dsrlm.models.dsr.limits import check_true_facts
+from dsrlm.models.checks import check_true_facts
 from dsrlm.tasks.base import Dataset, Example
 
 LAYERS = 3
@@ -17,8 +17,7 @@ LAYERS = 3
 class GraphAttention(Classifier):
     def __init__(self, config: Config, dataset: Dataset) -> None:
         hidden, relations = config.model.hidden, len(dataset.program.relations)
-        super().__init__(dataset.labels, 3 * hidden, hidden)
-        self.config, self.program = config, dataset.program
+        super().__init__(config, dataset, 3 * hidden)
         self.role = nn.Embedding(3, hidden)  # bystander, or either end of the query
         self.hypothesis = nn.Embedding(relations + 1, hidden)
         self.edge = nn.Linear(2 * relations, hidden)

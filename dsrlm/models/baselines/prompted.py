@@ -2,11 +2,13 @@
 
 import random
 from collections.abc import Sequence
+from typing import cast
 
 import torch
 
 from dsrlm.config.sections import Config
 from dsrlm.models.base import Model, Prediction
+from dsrlm.models.baselines.settings import PromptSettings
 from dsrlm.models.pretrained import LanguageModel
 from dsrlm.tasks.base import Dataset, Example
 from dsrlm.utils.errors import UserError
@@ -20,8 +22,8 @@ class Prompted(Model):
     """It answers with the likeliest of the task's labels, so no free text has to be graded."""
 
     def __init__(self, config: Config, dataset: Dataset) -> None:
-        super().__init__()
-        self.settings, self.labels = config.prompt, dataset.labels
+        super().__init__(config, dataset)
+        self.settings = cast(PromptSettings, config.prompt)
         self.language_model = LanguageModel("model.backbone", config.model.backbone, config.train.device)
         if self.language_model.masked:
             raise UserError(

@@ -18,7 +18,7 @@ class TextClassifier(Classifier):
 
     def __init__(self, config: Config, dataset: Dataset) -> None:
         hidden = config.model.hidden
-        super().__init__(dataset.labels, 2 * hidden, hidden)
+        super().__init__(config, dataset, 2 * hidden)
         self.encoder = Encoder(config)
         self.project = nn.Sequential(nn.LayerNorm(self.encoder.width), nn.Linear(self.encoder.width, hidden))
         self.query = nn.Linear(2 * hidden, hidden)

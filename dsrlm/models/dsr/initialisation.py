@@ -1,4 +1,4 @@
-"""First weights for learnt rules: random, from a file, or from a prompted language model."""
+"""The initial weights of learnt rules: random, from a file, or from a prompted language model."""
 
 import contextlib
 import hashlib
@@ -10,16 +10,17 @@ import torch
 from rich.progress import track
 
 from dsrlm.config.sections import Config
-from dsrlm.models.dsr.rule_files import read_weights
 from dsrlm.models.dsr.rules import RuleWeights
 from dsrlm.models.pretrained import LanguageModel
 from dsrlm.reasoner.program import Program, slot_count
-from dsrlm.training.identity import code_id, of_model, running_code
+from dsrlm.tasks.rule_files import read_weights
+from dsrlm.utils.digests import code_id, running_code
 from dsrlm.utils.files import cache_folder, write_atomically
+from dsrlm.utils.hub import of_model
 
 
 @torch.no_grad()
-def initialise(rules: RuleWeights, config: Config) -> None:
+def initialise_rules(rules: RuleWeights, config: Config) -> None:
     settings, program = config.rules, rules.program
     if settings.source == "given":
         return

@@ -1,85 +1,65 @@
 """DSR-LM: the extractor feeds the reasoner, and both learn from final answers."""
 
 from collections.abc import Sequence
-from typing import cast
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from dsrlm.config.effects import active_parts, unused_settings
 from dsrlm.config.sections import Config
-from dsrlm.config.settings import effective
-from dsrlm.losses import facts as losses
-from dsrlm.models.base import NO_ANSWER, Model, Prediction, finite, true_graph
-from dsrlm.models.dsr.limits import check_true_facts
+from dsrlm.models.base import NO_ANSWER, Answer, Model, ParameterGroups, Prediction, finite, true_graph
+from dsrlm.models.checks import check_true_facts
+from dsrlm.models.dsr.initialisation import initialise_rules
+from dsrlm.models.dsr.proofs import WEAKEST_STEP, verdict_and_proof
 from dsrlm.models.dsr.rules import RuleWeights, Selection
+from dsrlm.models.dsr.step import Step
 from dsrlm.models.extractors.base import Extraction, Extractor
-from dsrlm.reasoner.constraints import violation
 from dsrlm.reasoner.engine import Problem, answer
-from dsrlm.reasoner.program import Program
-from dsrlm.tasks.base import Example
+from dsrlm.tasks.base import Dataset, Example
 
 # Judging against one half, the faintest facts change nothing but make up nearly all of the search.
 NEGLIGIBLE_FACT = 0.01
 
 
 class DsrLm(Model):
-    def __init__(self, config: Config, program: Program) -> None:
-        super().__init__()
-        self.config, self.program = config, program
-        self.extractor = None if config.model.backbone == "none" else Extractor(config, program)
-        self.rules = RuleWeights(config.rules, program)
-        self.in_effect = effective(config)
-        if "train.epochs" not in self.in_effect:
-            self.requires_grad_(False)  # no step could change anything
+    has_proofs = True
+    needs_training_rows = False
 
-    def losses(self, batch: Sequence[Example]) -> dict[str, tuple[float, Tensor]]:
-        program, reasoner = self.program, self.config.reasoner
-        extraction = (
-            self.extractor([row.story for row in batch], self.config.augment.attach) if self.extractor else None
-        )
-        facts = extraction.facts if extraction else self.true_facts(batch)
+    def __init__(self, config: Config, dataset: Dataset) -> None:
+        super().__init__(config, dataset)
+        self.extractor: Extractor | None = None
+        if config.model.backbone != "none":
+            self.extractor = config.registry.chosen("extractor", config).load()(config, self.program)
+        self.rules = RuleWeights(config.rules, self.program)
+        self.initial_rule_weights = self.rules.values.detach().clone()
+        self.loss_functions = {part.name: part.load() for part in active_parts(config) if part.kind == "loss"}
+        self.unused = unused_settings(config)
 
-        def answer_loss() -> Tensor:
-            problem = self.problem(batch, facts, self.rules.select(batch))
-            answers = answer(program, problem, reasoner.provenance, reasoner.k, reasoner.engine)
-            asked, target = torch.zeros_like(answers), torch.zeros_like(answers)
-            for row, example in enumerate(batch):
-                relation = program.relations.index(example.hypothesis or example.label)
-                asked[row, [relation] if example.hypothesis else program.positive_relations] = 1
-                target[row, relation] = example.label == "true" if example.hypothesis else True
-            return (losses.cross_entropy(answers, target) * asked).sum() / len(batch)
+    def forward(self, batch: Sequence[Example]) -> Step:
+        # Pr(r(s, o) | story): the language model reads a probability for each relation between each two entities.
+        extraction = self.extract(batch)
+        # The rules that take part, with their weights: in training, a sample drawn by weight.
+        rules = self.rules.select(batch)
+        # Pr(r(s, o) | facts, rules) for the queried pair: the program derives it, and passes gradients to both.
+        problem = self.problem(batch, extraction.facts, rules)
+        answers = self.reason(problem, one_label=not batch[0].hypothesis)
+        return Step(self.config, self.program, batch, extraction, self.rules, rules, problem, answers, self.unused)
 
-        sizes = [len(row.story.entities) for row in batch]
-        by_gender = self.in_effect.get("loss.anchor_by_gender", False)
-        terms = {
-            "loss.w1": ("answer", answer_loss),
-            "loss.w2": ("fact_constraints", lambda: violation(program, facts, sizes).mean()),
-            "loss.rule_constraints": ("rule_constraints", self.rules.expected_violations),
-            "loss.rule_sparsity": ("rule_sparsity", lambda: self.rules.values[self.rules.sampled].sum()),
-            "loss.anchor": ("anchor", lambda: losses.word_anchor(facts, batch, program, by_gender)),
-            "loss.sparsity": ("sparsity", lambda: facts.sum() / len(batch)),
-            "loss.distractor": ("distractor", lambda: losses.distractor(cast(Extraction, extraction))),
-            "loss.facts": ("facts", lambda: losses.true_relations(facts, true_graph(batch, program).to(facts))),
-        }
-        return {name: (weight, term()) for key, (name, term) in terms.items() if (weight := self.in_effect.get(key))}
+    def losses(self, batch: Sequence[Example]) -> dict[str, Tensor]:
+        """The terms of w1 * J(answers, label) + w2 * (the semantic loss) + ..., which lie in `dsrlm/losses`."""
+        step = self(batch)
+        return {name: function(step) for name, function in self.loss_functions.items()}
 
-    def predict(self, batch: Sequence[Example]) -> list[Prediction]:
-        facts = finite(self.extractor([row.story for row in batch]).facts) if self.extractor else self.true_facts(batch)
-        answers = self.answers(self.problem(batch, facts, self.rules.select(batch)), best_only=not batch[0].hypothesis)
-        names, predictions = self.program.relations, []
-        for example, p, own_facts in zip(batch, answers.cpu().numpy(), facts.cpu().numpy(), strict=True):
-            if example.hypothesis:
-                label = "true" if p[names.index(example.hypothesis)] > 0.5 else "false"
-            else:
-                best = max(self.program.positive_relations, key=p.__getitem__)
-                label = names[best] if p[best] > 0 else NO_ANSWER
-            predictions.append(Prediction(label, self._relations_right(example, own_facts) if self.extractor else None))
-        return predictions
-
-    def answers(self, problem: Problem, best_only: bool = False) -> Tensor:
-        reasoner = self.config.reasoner
-        return answer(self.program, problem, reasoner.eval_provenance, reasoner.k, reasoner.engine, best_only)
+    def extract(self, batch: Sequence[Example]) -> Extraction:
+        if self.extractor is None:
+            check_true_facts(self.config, batch)
+            return Extraction(true_graph(batch, self.program).to(self.rules.values.device))
+        stories = [row.story for row in batch]
+        extraction: Extraction = self.extractor(stories, self.config.augment.attach if self.training else 1)
+        if not self.training:
+            finite(extraction.facts)
+        return extraction
 
     def problem(self, batch: Sequence[Example], facts: Tensor, rules: Selection) -> Problem:
         queries = np.array([example.query for example in batch])
@@ -92,11 +72,68 @@ class DsrLm(Model):
         sizes = np.array([len(example.story.entities) for example in batch])
         return Problem(facts, sizes, queries, rules.rules, rules.weights)
 
-    def true_facts(self, batch: Sequence[Example]) -> Tensor:
-        check_true_facts(self.config, batch)
-        return true_graph(batch, self.program).to(self.rules.values.device)
+    def reason(self, problem: Problem, one_label: bool) -> Tensor | None:
+        """None in a training whose losses read no answer. For `one_label`, evaluation finds only the likeliest."""
+        reasoner = self.config.reasoner
+        if not self.training:
+            return answer(self.program, problem, reasoner.eval_provenance, reasoner.k, reasoner.engine, one_label)
+        if "reasoner.provenance" in self.unused:
+            return None
+        return answer(self.program, problem, reasoner.provenance, reasoner.k, reasoner.engine)
+
+    def predict(self, batch: Sequence[Example]) -> list[Prediction]:
+        step = self(batch)
+        predictions = []
+        for example, answers, facts in zip(batch, step.answers.cpu().numpy(), step.facts.cpu().numpy(), strict=True):
+            relations_right = self._relations_right(example, facts) if self.extractor else None
+            predictions.append(Prediction(*self._label(example, answers), relations_right))
+        return predictions
+
+    @torch.no_grad()
+    def explain(self, example: Example, show_guess: bool = False) -> Answer:
+        step = self([example])
+        label, probability = self._label(example, step.answers[0].cpu().numpy())
+        verdict, proof = verdict_and_proof(step, 0 if show_guess else WEAKEST_STEP)
+        text = f"{verdict}\n{proof}" if proof else verdict
+        return Answer(label, probability, proof, example.story.entities, text)
+
+    def initialise(self) -> None:
+        initialise_rules(self.rules, self.config)
+        self.initial_rule_weights = self.rules.values.detach().clone()
+
+    def parameter_groups(self) -> ParameterGroups:
+        encoder, others, _ = super().parameter_groups()
+        rules = [parameter for parameter in others if parameter is self.rules.values]
+        return ParameterGroups(
+            encoder, [parameter for parameter in others if parameter is not self.rules.values], rules
+        )
+
+    def after_step(self) -> None:
+        if self.rules.values.requires_grad:
+            self.rules.project()
+
+    def learnt_rules(self) -> list[tuple[str, float]]:
+        return self.rules.in_words()
+
+    def extra_files(self) -> dict[str, str]:
+        return {
+            "program.dsr": self.program.text,
+            "rules.csv": self.rules.as_csv(self.rules.values),
+            "first_rules.csv": self.rules.as_csv(self.initial_rule_weights),
+        }
+
+    def _label(self, example: Example, answers: np.ndarray) -> tuple[str, float]:
+        if example.hypothesis:
+            holds = float(answers[self.program.numbers[example.hypothesis]])
+            return ("true", holds) if holds > 0.5 else ("false", 1 - holds)
+        best = max(self.program.positive_relations, key=lambda relation: answers[relation])
+        return self.program.relations[best] if answers[best] > 0 else NO_ANSWER, float(answers[best])
 
     def _relations_right(self, example: Example, facts: np.ndarray) -> int:
         """A true fact is right if it is its pair's likeliest relation or, where several may hold, above one half."""
-        cells = [(facts[a, b], self.program.numbers[name]) for a, b, name in example.facts]
-        return sum(bool(p[r] == p.max() > 0 if self.program.exclusive else p[r] > 0.5) for p, r in cells)
+        right = 0
+        for subject, obj, name in example.facts:
+            of_pair = facts[subject, obj]
+            own = of_pair[self.program.numbers[name]]
+            right += bool(own == of_pair.max() > 0 if self.program.exclusive else own > 0.5)
+        return right

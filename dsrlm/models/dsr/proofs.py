@@ -2,69 +2,59 @@
 
 from collections.abc import Iterator
 
-import torch
-
-from dsrlm.models.dsr.model import DsrLm
-from dsrlm.models.extractors.base import Extraction
+from dsrlm.models.dsr.step import Step
 from dsrlm.reasoner.explain import Proof, best_proof
-from dsrlm.tasks.base import Example
 
 # Every soft fact and rule is above zero, so something can always be derived. Below this it is a guess.
 WEAKEST_STEP = 0.05
 
 
-@torch.no_grad()
-def explain(model: DsrLm, example: Example, weakest_step: float = WEAKEST_STEP) -> str:
-    program, story, reasoner = model.program, example.story, model.config.reasoner
-    extraction = model.extractor([story]) if model.extractor else None
-    facts = extraction.facts if extraction else model.true_facts([example])
-    rules = model.rules.select([example])
-    problem = model.problem([example], facts, rules)
-    weights, sentences = rules.weights.flatten().tolist(), story.sentences()
-    answers = model.answers(problem, best_only=not example.hypothesis)[0].tolist()
-    asked = (
-        program.relations.index(example.hypothesis)
-        if example.hypothesis
-        else max(program.positive_relations, key=answers.__getitem__)
-    )
-
-    def claim(relation: int, subject: int, obj: int) -> str:
-        return f"{program.relations[relation]}({story.entities[subject]}, {story.entities[obj]})"
-
-    def strength(step: Proof) -> float:
-        return step.value if step.rule is None else weights[step.rule]
-
-    def reason(step: Proof) -> str:
-        if step.rule is not None:
-            return f"rule {strength(step):.3f}: {program.in_words(rules.clauses[step.rule])}"
-        if extraction:
-            return f'fact {strength(step):.3f}: "{_source(story.text, sentences, extraction, step)}"'
-        return "fact of the true graph"
-
-    def tree(relation: int) -> list[str]:
-        proof = best_proof(program, problem, relation, reasoner.eval_provenance, reasoner.k, not example.hypothesis)
-        steps = list(_outline(proof)) if proof else []
-        if any(strength(step) < weakest_step for _, step, _ in steps):
-            return []
-        return [
-            f"{margin}{claim(step.relation, step.subject, step.object)}  {'as above' if repeated else reason(step)}"
-            for margin, step, repeated in steps
-        ]
+def verdict_and_proof(step: Step, weakest_step: float) -> tuple[str, str | None]:
+    """For a batch of one row. A proof with a step weaker than `weakest_step` counts as none."""
+    [example], program, answers = step.batch, step.program, step.answers[0].tolist()
+    if example.hypothesis:
+        asked = program.numbers[example.hypothesis]
+        holds = "true" if answers[asked] > 0.5 else "false"
+        verdict = f"{_claim(step, asked, *example.query)} is {holds} (probability {answers[asked]:.3g})"
+        proved = program.negations.get(asked, asked)
+        if proof := _tree(step, proved, weakest_step):
+            return verdict, proof
+        return f"{verdict}\nNo proof of {_claim(step, proved, *example.query)}, and the world is closed.", None
 
     subject, obj = example.queried_names
-    if example.hypothesis:
-        proved = program.negations.get(asked, asked)
-        verdict = (
-            f"{claim(asked, *example.query)} is {str(answers[asked] > 0.5).lower()} (probability {answers[asked]:.3g})"
-        )
-        return "\n".join(
-            [verdict, *(tree(proved) or [f"No proof of {claim(proved, *example.query)}, and the world is closed."])]
-        )
-    if proof_lines := tree(asked):
-        return "\n".join(
-            [f"{obj} is {subject}'s {program.relations[asked]} (probability {answers[asked]:.3g})", *proof_lines]
-        )
-    return f"No proof of what {obj} is to {subject}: no chain links them, or the best has a step below {weakest_step}."
+    best = max(program.positive_relations, key=lambda relation: answers[relation])
+    if proof := _tree(step, best, weakest_step):
+        return f"{obj} is {subject}'s {program.relations[best]} (probability {answers[best]:.3g})", proof
+    cause = f"no chain links them, or the best has a step below {weakest_step}"
+    return f"No proof of what {obj} is to {subject}: {cause}.", None
+
+
+def _tree(step: Step, relation: int, weakest_step: float) -> str | None:
+    reasoner, likeliest = step.config.reasoner, not step.batch[0].hypothesis
+    proof = best_proof(step.program, step.problem, relation, reasoner.eval_provenance, reasoner.k, likeliest)
+    weights = step.selection.weights.flatten().tolist()
+    lines = []
+    for margin, node, repeated in _outline(proof) if proof else ():
+        strength = node.value if node.rule is None else weights[node.rule]
+        if strength < weakest_step:
+            return None
+        reason = "as above" if repeated else _reason(step, node, strength)
+        lines.append(f"{margin}{_claim(step, node.relation, node.subject, node.object)}  {reason}")
+    return "\n".join(lines) or None
+
+
+def _claim(step: Step, relation: int, subject: int, obj: int) -> str:
+    entities = step.batch[0].story.entities
+    return f"{step.program.relations[relation]}({entities[subject]}, {entities[obj]})"
+
+
+def _reason(step: Step, node: Proof, strength: float) -> str:
+    if node.rule is not None:
+        return f"rule {strength:.3f}: {step.program.in_words(step.selection.clauses[node.rule])}"
+    if step.config.model.backbone == "none":
+        return "fact of the true graph"
+    sentences = step.extraction.source(step.batch[0].story, node.relation, node.subject, node.object)
+    return f'fact {strength:.3f}: "{sentences}"' if sentences else f"fact {strength:.3f}"
 
 
 def _outline(proof: Proof) -> Iterator[tuple[str, Proof, bool]]:
@@ -78,11 +68,3 @@ def _outline(proof: Proof) -> Iterator[tuple[str, Proof, bool]]:
         yield margin, step, repeated
         for from_last, premise in enumerate(() if repeated else reversed(step.premises)):
             pending.append((premise, below + ("├─ " if from_last else "└─ "), below + ("│  " if from_last else "   ")))
-
-
-def _source(text: str, sentences: list[tuple[int, int]], extraction: Extraction, fact: Proof) -> str:
-    """The sentences of the two mentions that gave a fact most of its odds."""
-    mentions = [n for n, (a, b) in enumerate(extraction.pairs) if (a.entity, b.entity) == (fact.subject, fact.object)]
-    pair = extraction.pairs[max(mentions, key=lambda number: float(extraction.logits[number, fact.relation]))]
-    spans = [sentences[place.sentence] for place in pair]
-    return text[min(spans)[0] : max(spans)[1]].strip()

@@ -75,9 +75,6 @@ class RuleWeights(nn.Module):
             torch.cat([shared.weights.expand(len(batch), -1), weights], dim=1),
         )
 
-    def expected_violations(self) -> Tensor:
-        return self.values[self.violating].sum()
-
     @torch.no_grad()
     def project(self) -> None:
         self.values.clamp_(LEAST_WEIGHT, 1)
@@ -90,11 +87,12 @@ class RuleWeights(nn.Module):
         weights = (round(weight, 6) for weight in values.tolist())
         return sorted(zip(self.clauses, weights, strict=True), key=lambda pair: -pair[1])
 
-    def as_csv(self, values: Tensor | None = None) -> str:
+    def as_csv(self, values: Tensor) -> str:
         """Rules that are not composites need a further column, in the program's syntax."""
         general = any(clause.template != "composite" for clause in self.clauses)
+        header = ["r1", "r2", "r3", "weight", "rule"] if general else ["r1", "r2", "r3", "weight"]
         rows = []
-        for clause, weight in self._heaviest_first(self.values if values is None else values):
-            names = [self.program.relations[slot] for slot in clause.slots]
-            rows.append([*(names + [""] * 3)[:3], weight, *[self.program.spell(clause)] * general])
-        return dump_csv(["r1", "r2", "r3", "weight", *["rule"] * general], rows)
+        for clause, weight in self._heaviest_first(values):
+            r1, r2, r3, *_ = [self.program.relations[slot] for slot in clause.slots] + ["", "", ""]
+            rows.append([r1, r2, r3, weight, self.program.spell(clause)] if general else [r1, r2, r3, weight])
+        return dump_csv(header, rows)

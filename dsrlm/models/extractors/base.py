@@ -1,5 +1,6 @@
-"""The relation extractor: an MLP over two names and the text around them."""
+"""What all extractors share: reading windows, and adding up the odds of each pair's mentions."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -7,42 +8,67 @@ import torch
 from torch import Tensor, nn
 
 from dsrlm.config.sections import Config
-from dsrlm.models.dsr.limits import check_mentions
-from dsrlm.models.encoders import Encoder
+from dsrlm.models.encoders import Encoded, Encoder
+from dsrlm.models.extractors.limits import check_mentions
 from dsrlm.models.extractors.windows import Place, Window, cut
 from dsrlm.models.pieces import CHARACTERS, PAIRS, pieces
 from dsrlm.reasoner.program import Program
 from dsrlm.reasoner.recompute import recomputed
 from dsrlm.tasks.story import Story
 
-FARTHEST_NAME = 4
-FIRST_LOGIT = -4.5  # most pairs are unrelated, and training starts from that
+INITIAL_LOGIT = -4.5  # most pairs are unrelated, and training starts from that
 
 
 class Extraction(NamedTuple):
     facts: Tensor  # [story, subject, object, relation]
-    pairs: list[tuple[Place, Place]]  # (subject, object) mentions
-    logits: Tensor  # [pair, relation], against "no relation" at 0
+    pairs: Sequence[tuple[Place, Place]] = ()  # the (subject, object) mentions that were judged
+    logits: Tensor = torch.zeros(0, 1)  # [pair, relation], against "no relation" at 0
+
+    def source(self, story: Story, relation: int, subject: int, obj: int) -> str:
+        """In a batch of one story, the sentences of the two mentions that gave a fact most of its odds."""
+        mentions = [n for n, (a, b) in enumerate(self.pairs) if (a.entity, b.entity) == (subject, obj)]
+        if not mentions:
+            return ""
+        strongest = max(mentions, key=lambda number: float(self.logits[number, relation]))
+        first, last = sorted(story.sentences()[place.sentence] for place in self.pairs[strongest])
+        return story.text[first[0] : last[1]].strip()
 
 
-class Extractor(nn.Module):
+class Pairs(NamedTuple):
+    """Pairs of mentions to judge, each in both directions. A vector is the normalised mean of its tokens."""
+
+    encoded: Encoded  # every token of their windows
+    names: Tensor  # [mention, width]
+    spans: Tensor  # [span, width], of the text from the earlier mention to the later
+    subject: Tensor  # [pair], its row of `names`
+    object: Tensor
+    span: Tensor  # [pair], its row of `spans`
+    window: Tensor  # [pair], its text in `encoded`
+    sentences_apart: Tensor  # [pair]
+
+
+class Extractor(nn.Module, ABC):
+    """A subclass gives `logits`."""
+
     def __init__(self, config: Config, program: Program) -> None:
         super().__init__()
-        self.settings, self.exclusive = config.model, program.exclusive
+        self.config, self.program = config, program
         self.encoder = Encoder(config)
-        width, hidden = self.encoder.width, config.model.hidden
-        self.norm = nn.LayerNorm(width, elementwise_affine=False)
-        self.names = nn.Linear(width, 4 * hidden)
-        self.context = nn.Linear(width, hidden)
-        self.distance = nn.Embedding((2 * FARTHEST_NAME + 1) * (config.model.reach + 1), hidden)
-        self.output = nn.Linear(hidden, len(program.relations))
-        nn.init.normal_(self.distance.weight, std=0.3)
-        nn.init.constant_(self.output.bias, FIRST_LOGIT)
+
+    @abstractmethod
+    def logits(self, pairs: Pairs) -> Tensor:
+        """[pair, relation], against "no relation" at 0."""
+
+    def output_layer(self, width: int) -> nn.Linear:
+        """From that many features to the logits."""
+        layer = nn.Linear(width, len(self.program.relations))
+        nn.init.constant_(layer.bias, INITIAL_LOGIT)
+        return layer
 
     def forward(self, stories: Sequence[Story], attach: int = 1) -> Extraction:
-        size, relations = max(len(story.entities) for story in stories), self.output.out_features
+        size, relations = max(len(story.entities) for story in stories), len(self.program.relations)
         for story in stories:
-            check_mentions(story, self.settings.reach, relations)
+            check_mentions(story, self.config.model.reach, relations)
         pairs, logits = self._judge(stories, attach)
 
         # The odds of every mention of two entities add up.
@@ -50,16 +76,17 @@ class Extractor(nn.Module):
         cells = [(a.story * size + a.entity) * size + b.entity if a.story == b.story else stray for a, b in pairs]
         index = torch.tensor(cells, dtype=torch.long, device=logits.device)
         odds = logits.new_zeros(stray + 1, relations).index_add(0, index, logits.clamp(max=30).exp())[:stray]
-        facts = odds / (1 + (odds.sum(-1, keepdim=True) if self.exclusive else odds))
+        facts = odds / (1 + (odds.sum(-1, keepdim=True) if self.program.exclusive else odds))
         return Extraction(facts.view(len(stories), size, size, relations), pairs, logits)
 
     def _judge(self, stories: Sequence[Story], attach: int) -> tuple[list[tuple[Place, Place]], Tensor]:
-        windows = list(cut(stories, self.settings.window, self.settings.reach, attach))
+        windows = list(cut(stories, self.config.model.window, self.config.model.reach, attach))
+        device = next(self.parameters()).device
         if not windows:
-            return [], self.output.bias.double().expand(0, -1)
+            return [], torch.zeros(0, len(self.program.relations), dtype=torch.float64, device=device)
         shares = (max(len(window.text) / CHARACTERS, len(window.pairs) / PAIRS) for window in windows)
         parts = list(pieces(windows, shares))
-        logits = [recomputed(len(parts) > 1, self.output.bias.device, self._logits, part) for part in parts]
+        logits = [recomputed(len(parts) > 1, device, self._logits, part) for part in parts]
         pairs = [
             (window.places[a], window.places[b])
             for window in windows
@@ -69,33 +96,27 @@ class Extractor(nn.Module):
         return pairs, torch.cat(logits).double()
 
     def _logits(self, windows: Sequence[Window]) -> Tensor:
-        """Of each pair, in both directions."""
-        encoded = self.encoder([window.text for window in windows])
+        pairs = self._read(windows)
+        logits, expected = self.logits(pairs), [len(pairs.subject), len(self.program.relations)]
+        if list(getattr(logits, "shape", ())) != expected:
+            found = list(logits.shape) if isinstance(logits, Tensor) else type(logits).__name__
+            raise self.config.registry.chosen("extractor", self.config).mistake(
+                f"gave {found}, but its logits must be [pair, relation], here {expected}"
+            )
+        return logits
 
+    def _read(self, windows: Sequence[Window]) -> Pairs:
+        encoded = self.encoder([window.text for window in windows])
         names: list[tuple[int, int, int]] = []
-        between: list[tuple[int, int, int]] = []
+        spans: list[tuple[int, int, int]] = []
         rows = []
         for number, window in enumerate(windows):
             offset = len(names)
             names += [encoded.tokens(number, place.start, place.end) for place in window.places]
             for i, j in window.pairs:
-                for a, b in ((i, j), (j, i)):
-                    steps = max(-FARTHEST_NAME, min(FARTHEST_NAME, b - a)) + FARTHEST_NAME
-                    lines = window.places[j].line - window.places[i].line
-                    rows.append((offset + a, offset + b, len(between), lines * (2 * FARTHEST_NAME + 1) + steps))
-                between.append((number, names[offset + i][1], names[offset + j][2]))
-
-        subject, obj, span, distance = torch.tensor(rows, device=encoded.states.device).T
-        name_vectors, span_vectors = self.norm(encoded.means(names + between)).split([len(names), len(between)])
-        as_subject, as_object = self.names(name_vectors).chunk(2, dim=-1)
-        own_a, match_a = as_subject.index_select(0, subject).chunk(2, dim=-1)
-        own_b, match_b = as_object.index_select(0, obj).chunk(2, dim=-1)
-        hidden = (
-            own_a
-            + own_b
-            + match_a * match_b
-            + self.context(span_vectors).index_select(0, span)
-            + self.distance(distance)
-        )
-        logits: Tensor = self.output(nn.functional.gelu(hidden))
-        return logits
+                earlier, later, apart = offset + i, offset + j, window.places[j].line - window.places[i].line
+                rows += [(earlier, later, len(spans), number, apart), (later, earlier, len(spans), number, apart)]
+                spans.append((number, names[earlier][1], names[later][2]))
+        vectors = nn.functional.layer_norm(encoded.means(names + spans), [self.encoder.width])
+        name_vectors, span_vectors = vectors.split([len(names), len(spans)])
+        return Pairs(encoded, name_vectors, span_vectors, *torch.tensor(rows, device=vectors.device).T)

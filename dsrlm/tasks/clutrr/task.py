@@ -1,13 +1,13 @@
 """CLUTRR behind the task interface."""
 
-import functools
 import math
 import random
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from dsrlm.config.sections import Augment, Data, Train
+from dsrlm.config.registry import Unused, register_task
+from dsrlm.config.sections import Augment, Config, Data, Train
 from dsrlm.reasoner.parser import parse_program
 from dsrlm.reasoner.program import Program
 from dsrlm.tasks.base import Dataset, Example, Published, Task, TestSet, by_k
@@ -22,15 +22,27 @@ from dsrlm.tasks.overlap import fingerprints
 from dsrlm.tasks.published import read_published
 from dsrlm.utils.errors import UserError
 from dsrlm.utils.files import read_text
+from dsrlm.utils.process import cached_for_call
 
 FOLDER = Path(__file__).parent
 IN_LAWS_FILE = FOLDER / "siblings_in_law.dsr"
 STORIES_TO_TRAIN_ON, MOST_EPOCHS = 16_000, 50
 PAPER_TEST_ROWS = [38, 105, 190, 174, 107, 144, 150, 119, 119]  # by k; they tell that split under any file name
+DATA_SETTINGS = ("data.path", "data.rows", "data.eval_rows", "data.validation")
+GENDER_SETTINGS = ("augment.rename", "augment.swap_genders", "loss.anchor_by_gender")
 
 
+def _unused(config: Config) -> Iterator[Unused]:
+    if config.data.path != "generated":
+        yield Unused("data.path is not generated", ["data.rows"])
+        if config.data.validation == "random":
+            yield Unused("data.validation is random", ["data.eval_rows"])
+
+
+@register_task("clutrr", uses=[*DATA_SETTINGS, *GENDER_SETTINGS], unused=_unused)
 class Clutrr(Task):
     program_file = FOLDER / "kinship.dsr"
+    adds_rules = True
 
     def load(self, data: Data) -> Dataset:
         rng = random.Random(f"{data.seed}/train")
@@ -74,14 +86,6 @@ class Clutrr(Task):
             [row for k in validation.CHAIN_LENGTHS for row in generate(k, data.eval_rows, VALIDATION_NAMES, rng)]
         )
 
-    def unused(self, data: Data) -> dict[str, str]:
-        unused = {"data.task is clutrr": "data.train_depth data.pool data.wording data.clean"}
-        if data.path != "generated":
-            unused["data.path is not generated"] = "data.rows"
-            if data.validation == "random":
-                unused["data.validation is random"] = "data.eval_rows"
-        return unused
-
     def training_length(self, data: Data) -> Mapping[str, Any]:
         """Rule weights take about a thousand steps to settle, which two epochs of a small set do not give."""
         if data.path == "generated" or data.path in CHECKSUMS:
@@ -118,13 +122,10 @@ class Clutrr(Task):
         return program
 
 
-@functools.lru_cache(maxsize=16)
+@cached_for_call(16)
 def _training_rows(location: str) -> int:
     return len(read_split(location, "train").rows)
 
 
 def _has_sibling_in_law(row: Example) -> bool:
     return row.label in SIBLINGS_IN_LAW or any(fact[2] in SIBLINGS_IN_LAW for fact in row.facts)
-
-
-TASK = Clutrr()

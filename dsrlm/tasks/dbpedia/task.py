@@ -1,9 +1,10 @@
 """DBpedia-INF behind the task interface."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from dsrlm.config.sections import Data
+from dsrlm.config.registry import Unused, register_task
+from dsrlm.config.sections import Config, Data
 from dsrlm.reasoner.parser import parse_program, parse_rule
 from dsrlm.reasoner.program import Program
 from dsrlm.tasks.base import Dataset, Example, Published, Task, TestSet
@@ -16,9 +17,17 @@ from dsrlm.tasks.story import Story
 
 FOLDER = Path(__file__).parent
 FIRST_WEIGHT = 0.75  # of a stated rule whose weight is learnt
+SETTINGS = ("data.path", "data.rows", "data.eval_rows", "data.train_depth", "data.pool", "data.wording", "data.clean")
 
 
+def _unused(config: Config) -> Iterator[Unused]:
+    if config.data.path != "generated":
+        yield Unused("data.path is not generated", ["data.pool", "data.wording"])
+
+
+@register_task("dbpedia", uses=SETTINGS, unused=_unused)
 class Dbpedia(Task):
+    adds_rules = True
     program_file = FOLDER / "dbpedia.dsr"
     defaults = {
         "data.path": "generated",
@@ -46,10 +55,6 @@ class Dbpedia(Task):
     def load_test(self, data: Data) -> TestSet:
         return TestSet(*self._rows(data, "test", DEPTHS, data.eval_rows))
 
-    def unused(self, data: Data) -> dict[str, str]:
-        unused = {"data.task is dbpedia": "data.validation augment.rename augment.swap_genders loss.anchor_by_gender"}
-        return unused | ({} if data.path == "generated" else {"data.path is not generated": "data.pool data.wording"})
-
     def find_entities(self, text: str) -> Story:
         return find_entities(text)
 
@@ -74,12 +79,11 @@ class Dbpedia(Task):
 
 def _answerable(rows: Sequence[Example], program: Program) -> list[Example]:
     """The rows that the reasoner gets right from their gold facts."""
-    from dsrlm.config.settings import build
     from dsrlm.models.dsr.model import DsrLm
+    from dsrlm.plugins.loading import schema_of
     from dsrlm.training.evaluation import predict_all
 
-    predictions = predict_all(DsrLm(build({"data.task": "dbpedia", "model.backbone": "none"}), program), rows)
+    predictions = predict_all(
+        DsrLm(schema_of().build({"data.task": "dbpedia", "model.backbone": "none"}), Dataset(program, (), (), ())), rows
+    )
     return [row for row, prediction in zip(rows, predictions, strict=True) if prediction.label == row.label]
-
-
-TASK = Dbpedia()

@@ -6,10 +6,9 @@ import json
 import numpy as np
 import pytest
 
-from dsrlm.config.settings import build
 from dsrlm.reason import Case, read_cases, solve
 from dsrlm.utils.errors import UserError
-from tests.helpers import ROOT, read_csv, run, trainer_for
+from tests.helpers import ROOT, build, read_csv, run, trainer_for
 
 VECTORS = ROOT / "tests/data/scallop_vectors.json"
 CASES = json.loads(VECTORS.read_text())["cases"]

@@ -9,7 +9,6 @@ import zipfile
 import pytest
 
 from dsrlm.config.sections import Data
-from dsrlm.tasks import get_task
 from dsrlm.tasks.base import by_k
 from dsrlm.tasks.clutrr import source
 from dsrlm.tasks.clutrr.augment import rename, swap_genders
@@ -21,7 +20,7 @@ from dsrlm.tasks.clutrr.splits import read_split
 from dsrlm.tasks.clutrr.validation import hold_out_phrases, phrases
 from dsrlm.tasks.story import Story
 from dsrlm.utils.errors import UserError
-from tests.helpers import trained
+from tests.helpers import get_task, trained
 
 TASK = get_task("clutrr")
 HEADER = ["", "id", "story", "query", "target", "task_name", "story_edges", "edge_types", "genders"]

@@ -7,9 +7,11 @@ import pytest
 from dsrlm.config.sections import Data
 from dsrlm.tasks.base import by_k, checksum
 from dsrlm.tasks.clutrr.names import VALIDATION_NAMES
-from dsrlm.tasks.clutrr.task import TASK
 from dsrlm.training.format_1 import data_checksums
 from tests.dsrlm.tasks import samples
+from tests.helpers import get_task
+
+TASK = get_task("clutrr")
 
 
 def without_names(row):

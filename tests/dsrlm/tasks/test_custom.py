@@ -1,9 +1,10 @@
 import pytest
 
 from dsrlm.config.sections import Data
-from dsrlm.tasks.custom import TASK
 from dsrlm.utils.errors import UserError
-from tests.helpers import ROOT
+from tests.helpers import ROOT, get_task
+
+TASK = get_task("custom")
 
 ROW = '{"k": 1, "story": "[Ann] obeys [Eve].", "query": ["Ann", "Eve"], "label": "boss"}'
 

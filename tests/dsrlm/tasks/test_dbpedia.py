@@ -4,13 +4,11 @@ import tracemalloc
 import pytest
 
 from dsrlm.config.sections import Data
-from dsrlm.models.dsr.proofs import explain
-from dsrlm.tasks import get_task
 from dsrlm.tasks.base import by_k
 from dsrlm.tasks.dbpedia.wording import FRAMES
-from dsrlm.training.evaluation import accuracies, predict_all
+from dsrlm.training.evaluation import measure
 from dsrlm.utils.errors import UserError
-from tests.helpers import trained, trainer_for
+from tests.helpers import get_task, trained, trainer_for
 
 TASK = get_task("dbpedia")
 SMALL = {"data.task": "dbpedia", "data.rows": 64, "data.eval_rows": 8, "train.threads": 1}
@@ -111,8 +109,8 @@ def test_it_learns_from_depth_0_and_reasons_deeper():
     }
     trainer = trained(settings | {"optim.lm_lr": 5e-3, "optim.head_lr": 5e-3, "loss.sparsity": 0.01}, SMALL)
     rows = TASK.load_test(trainer.config.data).rows
-    assert accuracies("test", rows, predict_all(trainer.model, rows))["test/accuracy"] > 0.85
-    assert "rule 0." in explain(trainer.model, next(row for row in rows if row.k == 1))
+    assert measure(trainer.model, "test", rows)["test/accuracy"] > 0.85
+    assert "rule 0." in trainer.model.explain(next(row for row in rows if row.k == 1)).proof
 
 
 def test_stated_rules_can_have_their_weights_learnt():

@@ -7,9 +7,9 @@ import zipfile
 import pytest
 
 from dsrlm.config.sections import Data
-from dsrlm.tasks import get_task
 from dsrlm.utils.errors import UserError
 from tests.dsrlm.tasks import samples
+from tests.helpers import get_task
 
 
 def load(path, task="clutrr", **settings):

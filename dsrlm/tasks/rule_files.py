@@ -1,4 +1,4 @@
-"""Reading first weights from a rules.csv. It needs no torch, so that a faulty file is found when planning."""
+"""Reading initial rule weights from a rules.csv. It needs no torch, so that a faulty file is found when planning."""
 
 from pathlib import Path
 

@@ -1,0 +1,1 @@
+"""The Python interface: `fit`, `load`, and the trained model that both give."""

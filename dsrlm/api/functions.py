@@ -1,0 +1,93 @@
+"""`dsrlm.fit` and `dsrlm.load`. They import torch only once the config has been checked."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import rich.progress
+
+from dsrlm.config.sections import Config
+from dsrlm.config.settings import Settings, from_tree
+from dsrlm.plugins.loading import build_config, read_config
+from dsrlm.utils.errors import blaming_plugins
+from dsrlm.utils.process import borrowed_environment, forget_files
+
+if TYPE_CHECKING:
+    from dsrlm.api.trained import TrainedModel
+    from dsrlm.training.local import Progress
+
+AnyPath = str | os.PathLike[str]
+
+
+def fit(
+    config: AnyPath | Mapping[str, Any] | Config,
+    out: AnyPath,
+    *,
+    settings: Mapping[str, Any] | None = None,
+    accept_changed_code: bool = False,
+    verbose: bool = True,
+) -> "TrainedModel":
+    """Trains and tests one config in the folder `out`, without Ray. Called again, it goes on from its checkpoint.
+
+    `config` is a YAML file, a dict like one, or a Config. `settings` go over it, as --set does.
+    """
+    with _call():
+        built = _build(config, from_tree(settings or {}, Path.cwd()))
+
+        from dsrlm.api.trained import TrainedModel, borrowed_torch
+        from dsrlm.training import data, hardware, loading, local
+        from dsrlm.training.integrity import WEIGHTS
+
+        folder = Path(out).expanduser()
+        with borrowed_torch(), _progress(verbose) as progress:
+            built = hardware.resolve(built)
+            local.train(built, folder, accept_changed_code, progress)
+            module = loading.with_weights(built, (folder / WEIGHTS).read_bytes(), data.load(built).dataset)
+        return TrainedModel(folder, module)
+
+
+def load(folder: AnyPath, *, trust_plugins: bool = False) -> "TrainedModel":
+    """The model of a training, the winner of a sweep, or the seed of a final training that validated best.
+
+    A model that was trained with plugins has their code in its folder. That runs only with `trust_plugins`.
+    """
+    with _call():
+        from dsrlm.api.trained import TrainedModel, borrowed_torch
+        from dsrlm.training import loading
+
+        training = loading.find_training(Path(folder).expanduser())
+        with borrowed_torch():
+            return TrainedModel(training, loading.load_model(training, trust_plugins))
+
+
+def _build(config: AnyPath | Mapping[str, Any] | Config, overrides: Settings) -> Config:
+    if isinstance(config, Config):
+        config = config.model_dump(mode="json", exclude_unset=True)
+    if isinstance(config, Mapping):
+        return build_config(from_tree(config, Path.cwd()), overrides)
+    return read_config(Path(config).expanduser(), overrides)
+
+
+@contextlib.contextmanager
+def _call() -> Iterator[None]:
+    forget_files()
+    try:
+        with borrowed_environment(), blaming_plugins():
+            yield
+    finally:
+        forget_files()  # which frees their memory too
+
+
+@contextlib.contextmanager
+def _progress(verbose: bool) -> Iterator["Progress"]:
+    from dsrlm.training.local import Progress
+
+    if not verbose:
+        yield Progress(say=lambda line: None, show=lambda done, steps: None)
+        return
+    with rich.progress.Progress(transient=True, disable=not sys.stdout.isatty()) as display:
+        bar = display.add_task("Training", total=None)
+        yield Progress(say=print, show=lambda done, steps: display.update(bar, completed=done, total=steps))

@@ -1,0 +1,1 @@
+"""Users' own files of parts: finding their source, running it, and the schema that results."""

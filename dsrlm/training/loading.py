@@ -1,0 +1,90 @@
+"""A trained model, from its folder."""
+
+from pathlib import Path
+
+import safetensors.torch
+
+from dsrlm.config.sections import Config
+from dsrlm.config.settings import PLUGINS, read_settings
+from dsrlm.models.base import Model
+from dsrlm.plugins.loading import schema_of
+from dsrlm.plugins.source import PluginSource, read_file
+from dsrlm.tasks.base import Dataset
+from dsrlm.training import data, identity
+from dsrlm.training.hardware import for_evaluation_here
+from dsrlm.training.integrity import PLUGIN_FOLDER, WEIGHTS, file_checksum, read_metrics, read_run
+from dsrlm.training.progress import SCORE
+from dsrlm.training.trainer import build_model
+from dsrlm.utils.errors import UserError
+
+
+def find_training(folder: Path) -> Path:
+    """Its own, a sweep's winner, or the seed of a final training that did best on validation."""
+    if (folder / WEIGHTS).is_file():
+        return folder
+    if (folder / "best" / WEIGHTS).is_file():
+        return folder / "best"
+    seeds = [seed for seed in sorted(folder.glob("seed-*")) if SCORE in read_metrics(seed)]
+    if seeds and (best := max(seeds, key=lambda seed: read_metrics(seed)[SCORE])).joinpath(WEIGHTS).is_file():
+        return best
+    if inside := sorted(path.parent for path in folder.glob(f"*/seed-*/{WEIGHTS}")):
+        raise UserError(f"{folder} holds {len(inside)} trainings. Give the folder of one, such as {inside[0]}.")
+    raise UserError(f"{folder} holds no {WEIGHTS}. Give a training's folder, or a finished sweep's.")
+
+
+def load_model(folder: Path, trust_plugins: bool = False) -> Model:
+    config, trained_with = _stored_config(folder, trust_plugins), read_run(folder).get("identity", {})
+    weights = _read_whole(folder, WEIGHTS)
+    identity.check_reader(config, trained_with)
+    if not config.registry.chosen("model", config).load().needs_training_rows:
+        return with_weights(config, weights, Dataset(config.program, labels=(), train=(), val=()))
+    dataset, _, rows = data.load(config)
+    if trained_with.get(identity.TRAINING_ROWS) not in (None, rows[identity.TRAINING_ROWS]):
+        raise UserError(
+            f"{folder} holds a {config.model.kind} model, which needs its training rows. They have changed."
+        )
+    return with_weights(config, weights, dataset)
+
+
+def with_weights(config: Config, weights: bytes, dataset: Dataset) -> Model:
+    config = for_evaluation_here(config)
+    model = build_model(config, dataset)
+    try:
+        model.load_state_dict(safetensors.torch.load(weights))
+    except (safetensors.SafetensorError, RuntimeError) as error:
+        raise UserError(f"{WEIGHTS} is damaged, or does not fit the config beside it: {error}") from None
+    return model.to(config.train.device).eval()
+
+
+def _stored_config(folder: Path, trust_plugins: bool) -> Config:
+    """With the folder's own copies of the program and the plugins. The files that it was trained from may be gone."""
+    settings = read_settings(folder / "config.yaml")
+    if (folder / "program.dsr").exists():
+        settings["data.program"] = str(folder / "program.dsr")
+    for key in ("rules.init", "rules.file"):
+        settings.pop(key, None)
+    if not settings.get(PLUGINS):
+        return schema_of().validate(settings)
+
+    root, run = folder.resolve() / PLUGIN_FOLDER, read_run(folder)
+    if not trust_plugins:
+        raise UserError(
+            f"{folder} was trained with plugins, and loading it runs their code. Read the files in {root}. "
+            "If you trust them, add --trust-plugins, or trust_plugins=True in Python."
+        )
+    names = [name for name in run.get("files", ()) if name.startswith(PLUGIN_FOLDER) and ".." not in Path(name).parts]
+    for name in names:
+        _read_whole(folder, name)
+    files = tuple(sorted(read_file(root, root.parent / name) for name in names))
+    source = PluginSource(tuple(run.get("plugin_modules", ())), files)
+    if not source.modules:
+        raise UserError(f"{folder / 'run.json'} is missing or damaged. Run the command that trained it again.")
+    return schema_of(source).validate(settings)
+
+
+def _read_whole(folder: Path, name: str) -> bytes:
+    path, checksum = folder / name, read_run(folder).get("files", {}).get(name)
+    content = path.read_bytes() if path.is_file() else None
+    if content is None or checksum not in (None, file_checksum(name, content)):
+        raise UserError(f"{path} is damaged or missing. Run the command that trained it again.")
+    return content

@@ -1,0 +1,42 @@
+"""A training of one step on a few rows, which shows most mistakes in a plugin before any trial does."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from dsrlm.config.effects import active_parts
+from dsrlm.config.sections import Config
+from dsrlm.config.settings import effective
+from dsrlm.tasks.base import TestSet
+from dsrlm.training import data
+from dsrlm.utils.errors import UserError, blaming_plugins
+
+ROWS = 16
+
+
+def worth_rehearsing(configs: Iterable[Config]) -> list[Config]:
+    """One for each way in which they run a plugin: by their parts, and their plugins' settings but for weights."""
+    by_case: dict[object, Config] = {}
+    for config in configs:
+        parts, settings = active_parts(config), effective(config)
+        own = [settings.get(key) for part in parts if part.from_plugin for key in part.own_keys]
+        choices = [value for value in own if not isinstance(value, float)]
+        if any(part.from_plugin for part in parts):
+            by_case.setdefault((*(part.name for part in parts), *settings, *choices), config)
+    return list(by_case.values())
+
+
+@blaming_plugins()
+def rehearse(config: Config) -> None:
+    """On the CPU, which any machine has. It sees no test row, and stores nothing."""
+    from dsrlm.training import folder
+    from dsrlm.training.trainer import Trainer
+
+    dataset = data.load(config).dataset
+    few = list(dataset.val[:: max(1, len(dataset.val) // ROWS)])
+    one_step = {"train.device": "cpu", "train.epochs": 1e-9, "train.batch_size": min(ROWS, config.train.batch_size)}
+    trainer = Trainer(config.changed(one_step), replace(dataset, val=few, random_val=()))
+    try:
+        trainer.advance()
+    except FloatingPointError as error:
+        raise UserError(f"the first step diverged: {error}") from None
+    folder.test(trainer.model, TestSet(few), folder.export(trainer, {}))

@@ -1,0 +1,56 @@
+"""What a call of ours needs of its process, and gives back when it ends."""
+
+import contextlib
+import functools
+import os
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+ENVIRONMENT = {
+    # Hugging Face reads these when it is first imported.
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "HF_HUB_DISABLE_UPDATE_CHECK": "1",
+    "DISABLE_SAFETENSORS_CONVERSION": "1",
+    "TOKENIZERS_PARALLELISM": "false",
+    # On a CPU, torch caches a kernel for each shape of batch. At their default size the caches grow to gigabytes.
+    "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "64",
+    "LRU_CACHE_CAPACITY": "64",
+}
+on_new_call: list[Callable[[], None]] = []
+
+
+def cached_for_call(size: int) -> Callable[[Function], Function]:
+    """For what is read from disk, which a user may edit between two calls."""
+
+    def decorate(function: Any) -> Any:
+        cached = functools.lru_cache(size)(function)
+        on_new_call.append(cached.cache_clear)
+        return cached
+
+    return decorate
+
+
+def forget_files() -> None:
+    for clear in on_new_call:
+        clear()
+
+
+def set_environment() -> None:
+    """For a process that is ours alone. What the user has set stays."""
+    for name, value in ENVIRONMENT.items():
+        os.environ.setdefault(name, value)
+
+
+@contextlib.contextmanager
+def borrowed_environment() -> Iterator[None]:
+    """For the caller's process. It also undoes what our libraries set as they are imported."""
+    before = dict(os.environ)
+    set_environment()
+    try:
+        yield
+    finally:
+        for name in os.environ.keys() - before.keys():
+            del os.environ[name]
+        os.environ.update(before)
