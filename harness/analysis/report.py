@@ -12,6 +12,7 @@ from dsrlm.config.settings import format_settings
 from dsrlm.utils.files import dump_csv, write_atomically
 from harness.analysis import figures, learnt_rules, origins, tables
 from harness.analysis.findings import Findings, Table, percent
+from harness.analysis.results import write_results
 from harness.record import artifacts
 from harness.record.storage import Record
 from harness.record.types import ranked
@@ -23,6 +24,7 @@ PARTS = ("accuracy", "arms", "arm_settings", "code", "confusion", "forest", "rul
 
 
 def write_report(record: Record) -> Path:
+    write_results(record)
     findings = Findings(record)
     featured = findings.featured
     trained = findings.folder_of(featured) if featured else None

@@ -1,0 +1,22 @@
+"""Whose test results count. The report and results.csv both ask here, so that they agree."""
+
+from harness.record import artifacts
+from harness.record.storage import Record
+from harness.record.types import Job
+
+
+def winner(record: Record) -> Job | None:
+    """A sweep's leader, once it is tested. An earlier leader's test no longer counts."""
+    return artifacts.tested_winner(record, with_weights=False) if record.metadata.kind == "sweep" else None
+
+
+def seeds(record: Record) -> list[Job]:
+    """In any state. An arm that turned out to equal the base has none."""
+    return [job for job in record.select("seed") if not record.metadata.arms[job.arm].equals_base]
+
+
+def is_tested(record: Record, seed: Job) -> bool:
+    """Whether it is complete, and its files are whole."""
+    if seed.state != "complete":
+        return False
+    return not artifacts.damage(record.folder_of(seed), seed, tested=True, with_weights=False)

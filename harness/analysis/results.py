@@ -1,0 +1,72 @@
+"""results.csv: every accuracy of a study in one long table, with a row for each training, split and k."""
+
+import json
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from dsrlm.utils.files import dump_csv, write_atomically
+from harness.analysis import counted
+from harness.record.storage import Record
+from harness.record.types import Job
+
+COLUMNS = ("arm", "kind", "number", "state", "split", "k", "accuracy")
+Cell = str | float | None  # None is an empty cell
+Score = tuple[str, int | None, float | None]  # split, k (None for all rows), accuracy
+
+
+def write_results(record: Record) -> Path:
+    path = record.folder / "results.csv"
+    write_atomically(path, dump_csv(*results_table(record)))
+    return path
+
+
+def results_table(record: Record) -> tuple[list[str], list[list[Cell]]]:
+    """The header and the rows. After COLUMNS comes one for each setting that is searched, or changed by an arm."""
+    arms = record.metadata.arms
+    varied = list(dict.fromkeys(key for arm in arms.values() for key in (*arm.space, *arm.own)))
+    seeds, references = counted.seeds(record), record.select("reference")
+    tested = {job.key for job in seeds if counted.is_tested(record, job)} | {job.key for job in references}
+    if winner := counted.winner(record):
+        tested.add(winner.key)
+
+    rows: list[list[Cell]] = []
+    trainings = [*record.select("trial"), *seeds]
+    trainings.sort(key=lambda job: (list(arms).index(job.arm), job.kind == "seed", job.number))
+    for job in (*trainings, *references):
+        number = None if job.kind == "reference" else job.number
+        settings = job.settings or job.params  # a point that makes no valid config has only its params
+        values = [_cell(settings.get(key)) for key in varied]
+        scores = _validation_scores(job)
+        if job.key in tested:
+            scores += _scores("test", job.metrics)
+        rows += [[job.arm, job.kind, number, job.state, *score, *values] for score in scores]
+    for published in record.metadata.published:
+        for score in _scores("test", published.metrics):
+            rows.append([published.name, "published", None, None, *score, *[None] * len(varied)])
+    return [*COLUMNS, *varied], rows
+
+
+def accuracy_by_k(split: str, metrics: Mapping[str, float]) -> dict[int, float]:
+    by_k = {}
+    for name, value in metrics.items():
+        if match := re.fullmatch(rf"{split}/accuracy_k(\d+)", name):
+            by_k[int(match[1])] = value
+    return dict(sorted(by_k.items()))
+
+
+def _validation_scores(job: Job) -> list[Score]:
+    """Those of its best validation. A training with no score keeps an empty row, so that it can be counted."""
+    if job.best is None or job.score is None:
+        return [("val", None, None)]
+    return _scores("val", job.best.metrics)
+
+
+def _scores(split: str, metrics: Mapping[str, float]) -> list[Score]:
+    by_k = [(split, k, accuracy) for k, accuracy in accuracy_by_k(split, metrics).items()]
+    return [(split, None, metrics[f"{split}/accuracy"]), *by_k]
+
+
+def _cell(value: Any) -> Cell:
+    return value if isinstance(value, str | int | float | None) else json.dumps(value)
