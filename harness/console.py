@@ -100,12 +100,13 @@ def live_table(plan: Plan, record: Record) -> Iterator[Callable[[Job], None]]:
 
 def show_conclusion(record: Record) -> None:
     from harness.analysis.findings import Findings
+    from harness.reporting import sentences, tables
 
     findings = Findings(record)
-    say("\n" + "\n".join(findings.conclusion() + findings.notices()))
+    say("\n" + "\n".join([*sentences.conclusion(findings), *sentences.notices(findings)]))
     if len(findings.comparisons) > 1:
-        console.print(table(*findings.arms_table()))
-    header, rows = findings.accuracy_table(brief=True)
+        console.print(table(*tables.arms_table(findings)))
+    header, rows = tables.accuracy_table(findings, brief=True)
     names, *by_k = zip(header, *rows, strict=True)
     console.print(table(names, by_k))
 

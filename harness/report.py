@@ -8,8 +8,8 @@ def main() -> None:
     parser.add_argument("folder", type=user_path, help="the folder of a sweep, an ablation or a final training")
     arguments = parser.parse_args()
 
-    from harness.analysis.report import write_report
     from harness.record.storage import Record
+    from harness.reporting.report import write_report
 
     print(f"Wrote {write_report(Record(arguments.folder))}")
 

@@ -1,1 +1,1 @@
-"""Statistics, figures and the report."""
+"""The numbers that a record shows. harness.reporting presents them."""

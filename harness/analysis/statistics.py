@@ -52,10 +52,10 @@ def accuracy(correct: np.ndarray) -> Estimate:
     return Estimate(mean) if low is None or high is None else Estimate(mean, max(low, 0), min(high, 1))
 
 
-def one_model(share: float, rows: int) -> Estimate:
+def one_model(correct: np.ndarray) -> Estimate:
     """Wilson's interval, which covers the rows alone."""
-    interval = stats.binomtest(round(share * rows), rows).proportion_ci(1 - LEVEL, "wilson")
-    return Estimate(share, interval.low, interval.high)
+    interval = stats.binomtest(int(correct.sum()), correct.size).proportion_ci(1 - LEVEL, "wilson")
+    return Estimate(correct.mean(), interval.low, interval.high)
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

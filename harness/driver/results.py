@@ -22,7 +22,7 @@ REFERENCES = {"majority": "majority", "names-only": "names"}
 
 
 def conclude(record: Record, inputs: Inputs) -> None:
-    from harness.analysis.report import write_report
+    from harness.reporting.report import write_report
 
     if record.metadata.kind == "sweep":
         _write_trials(record)

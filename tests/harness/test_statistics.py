@@ -4,7 +4,7 @@ from scipy.special import expit
 
 from benchmarks.statistics import simulate
 from harness.analysis import statistics
-from harness.analysis.tables import formats
+from harness.reporting.formats import Table, table_files
 
 
 @pytest.mark.parametrize(("seeds", "seed_spread"), [(3, 0.0), (3, 0.15), (3, 0.6), (10, 0.15)])
@@ -36,7 +36,7 @@ def test_holm():
 
 
 def test_names_stay_text_in_every_table():
-    written = formats(["arm", "change"], [["=a|b_c & <d>", "-1.5"]])
+    written = table_files(Table(["arm", "change"], [["=a|b_c & <d>", "-1.5"]]))
     assert written["csv"].splitlines()[1] == "'=a|b_c & <d>,-1.5"
     assert written["md"].splitlines()[2] == r"| =a\|b\_c \& \<d\> | -1.5 |"
     assert r"=a\textbar{}b\_c \& $<$d$>$ & -1.5 \\" in written["tex"]

@@ -1,4 +1,7 @@
-"""The report's figures, drawn with matplotlib."""
+"""The report's figures, a function for each. To add one, name it in `all_figures` and in report.html.jinja.
+
+Optuna's own plots would change the caller's pyplot style, and leave pruned trials out.
+"""
 
 import io
 import itertools
@@ -6,7 +9,6 @@ import math
 import warnings
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
 
 import matplotlib
 import numpy as np
@@ -16,8 +18,9 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
-from harness.analysis.findings import Comparison, Curve
-from harness.analysis.statistics import LEVEL
+from harness.analysis.comparisons import Comparison, Verdict
+from harness.analysis.curves import Curve
+from harness.analysis.findings import Findings
 from harness.record.types import Job
 from harness.search.sampler import as_study
 from harness.spec.space import Space
@@ -25,6 +28,7 @@ from harness.spec.space import Space
 BLUE, ORANGE, GREY = "#0072B2", "#D55E00", "#8A8A8A"
 PALETTE = (BLUE, ORANGE, "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#6B4C9A", "#8C564B")
 STATE_COLOURS = {"complete": BLUE, "pruned": "#B5B5B5", "running": "#009E73"}
+VERDICT_COLOURS: dict[Verdict | None, str] = {Verdict.BETTER: BLUE, Verdict.WORSE: ORANGE}
 LEAST_TRIALS_FOR_IMPORTANCE = 6
 STYLE = {
     "text.parse_math": False,  # an arm's name may hold a dollar sign
@@ -39,11 +43,28 @@ STYLE = {
 }
 
 
-def style() -> AbstractContextManager[None]:
-    return matplotlib.rc_context(STYLE)  # type: ignore[arg-type]
+def all_figures(findings: Findings) -> dict[str, dict[str, bytes] | None]:
+    """Each one's files in report/, by name and suffix. None where the study has nothing to draw."""
+    space, trials = findings.space, findings.trials
+    scored = any(job.score is not None for job in trials)
+    paired = any(comparison.difference for comparison in findings.comparisons)
+    with matplotlib.rc_context(STYLE):  # type: ignore[arg-type]
+        figures = {
+            "accuracy": accuracy_by_k(findings) if findings.ours else None,
+            "confusion": confusion(findings.ours[0]) if findings.ours else None,
+            "forest": forest(findings.comparisons) if paired else None,
+            "progress": progress(trials) if scored else None,
+            "learning_curves": learning_curves(trials, findings.featured) if scored else None,
+            "importance": importance(space, trials),
+            "slices": slices(space, trials) if scored else None,
+        }
+        return {
+            name: {form: _render(figure, form) for form in ("svg", "pdf")} if figure else None
+            for name, figure in figures.items()
+        }
 
 
-def render(figure: Figure, form: str) -> bytes:
+def _render(figure: Figure, form: str) -> bytes:
     file = io.BytesIO()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # a browser draws the SVG's text with its own fonts
@@ -58,46 +79,39 @@ def _axes(x_label: str, y_label: str, height: float = 4.0) -> tuple[Figure, Axes
     return figure, axes
 
 
-def accuracy_by_k(ours: Sequence[Curve], others: Sequence[Curve]) -> Figure:
+def accuracy_by_k(findings: Findings) -> Figure:
     figure, axes = _axes("chain length k", "test accuracy, %", 4.4)
-    published = [curve for curve in others if curve.kind == "published" and curve.per_k]
-    references = [curve for curve in others if curve.kind == "reference"]
-    colours = zip(itertools.cycle(PALETTE), itertools.cycle([marker for marker in "osD" for _ in PALETTE]))
-    looks = [*((c, colour, "-", marker) for c, (colour, marker) in zip(ours, colours, strict=False))]
-    looks += [(c, colour, "--", marker) for c, colour, marker in zip(published, ("black", GREY), "^v", strict=False)]
-    looks += [(c, GREY, ":", marker) for c, marker in zip(references, "x+", strict=False)]
-    lines = []
-    for place, (curve, colour, dashes, marker) in enumerate(looks):
-        ks, values = list(curve.per_k), np.array([e[:3] for e in curve.per_k.values()], dtype=float) * 100
-        width = 2.4 if place == 0 else 1.3
-        lines += axes.plot(
-            ks,
-            values[:, 0],
-            color=colour,
-            linestyle=dashes,
-            marker=marker,
-            markersize=4,
-            linewidth=width,
-            zorder=3 + (place == 0),
-        )
+    ours, published = findings.ours, [curve for curve in findings.published if curve.per_k]
+    # Each curve with its marker and line, as matplotlib abbreviates them, and its colour.
+    our_looks = itertools.cycle(itertools.product(("o-", "s-", "D-"), PALETTE))
+    drawn = [
+        *zip(ours, our_looks, strict=False),
+        *zip(published, [("^--", "black"), ("v--", GREY)], strict=False),
+        *zip(findings.references, [("x:", GREY), ("+:", GREY)], strict=False),
+    ]
+    for place, (curve, (look, colour)) in enumerate(drawn):
+        ks = list(curve.per_k)
+        mean, low, high = np.array([estimate[:3] for estimate in curve.per_k.values()], dtype=float).T * 100
+        width, layer = (2.4, 4) if place == 0 else (1.3, 3)
+        axes.plot(ks, mean, look, color=colour, markersize=4, linewidth=width, zorder=layer, label=f" {curve.name}")
         if place == 0 or len(ours) <= 3:  # more bands than that hide one another
-            axes.fill_between(ks, values[:, 1], values[:, 2], color=colour, alpha=0.15, linewidth=0)
+            axes.fill_between(ks, low, high, color=colour, alpha=0.15, linewidth=0)
     axes.set_ylim(0, 102)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    figure.legend(lines, [f" {look[0].name}" for look in looks], loc="outside right upper")
+    figure.legend(loc="outside right upper")
     return figure
 
 
 def forest(comparisons: Sequence[Comparison]) -> Figure:
-    paired = [(c.curve.name, c.difference) for c in comparisons if c.difference]
+    paired = [(curve.name, difference, verdict) for curve, difference, verdict in comparisons if difference]
     figure, axes = _axes("difference from the base, points of accuracy", "", 1.1 + 0.3 * len(paired))
-    for row, (_, (mean, low, high, p_value)) in enumerate(paired):
-        colour = GREY if p_value is None or p_value >= LEVEL else BLUE if mean > 0 else ORANGE
+    for row, (_, (mean, low, high, _), verdict) in enumerate(paired):
+        colour = VERDICT_COLOURS.get(verdict, GREY)
         if low is not None and high is not None:
             axes.hlines(row, 100 * low, 100 * high, color=colour, linewidth=2)
         axes.plot(100 * mean, row, "o", color=colour)
     axes.axvline(0, color="black", linewidth=0.8)
-    axes.set_yticks(range(len(paired)), [name for name, _ in paired])
+    axes.set_yticks(range(len(paired)), [name for name, _, _ in paired])
     axes.set_ylim(len(paired) - 0.5, -0.5)
     return figure
 
@@ -111,13 +125,8 @@ def progress(trials: Sequence[Job]) -> Figure:
     for state, colour in STATE_COLOURS.items():
         if state in states:
             axes.plot(spent[states == state], scores[states == state], "o", color=colour, markersize=4, label=state)
-    axes.step(
-        spent,
-        np.fmax.accumulate(np.where(states == "complete", scores, np.nan)),
-        where="post",
-        color=ORANGE,
-        label="best so far",
-    )
+    best_so_far = np.fmax.accumulate(np.where(states == "complete", scores, np.nan))
+    axes.step(spent, best_so_far, where="post", color=ORANGE, label="best so far")
     axes.set_xlim(left=0)
     figure.legend(loc="outside right upper")
     return figure
@@ -129,13 +138,8 @@ def learning_curves(trials: Sequence[Job], best: Job | None) -> Figure:
     for name, colour, jobs in (*groups, ("best", ORANGE, [best] if best else [])):
         if curves := [[(report.step, 100 * report.score) for report in job.reports] for job in jobs if job.reports]:
             axes.add_collection(LineCollection(curves, colors=colour, linewidths=2 if name == "best" else 0.9))
-            axes.plot(
-                *np.array([curve[-1] for curve in curves]).T,
-                "x" if name == "pruned" else "o",
-                color=colour,
-                markersize=5,
-                label=name,
-            )
+            steps, scores = np.array([curve[-1] for curve in curves]).T
+            axes.plot(steps, scores, "x" if name == "pruned" else "o", color=colour, markersize=5, label=name)
     axes.set_xlim(left=0)
     figure.legend(loc="outside right upper")
     return figure
@@ -143,12 +147,10 @@ def learning_curves(trials: Sequence[Job], best: Job | None) -> Figure:
 
 def importance(space: Space, trials: Sequence[Job]) -> Figure | None:
     """Optuna's PED-ANOVA, over the settings that every trial has."""
-    scored = [job for job in trials if job.state in ("complete", "pruned") and job.reports]
-    keys = [
-        key
-        for key in space
-        if all(key in job.params for job in scored) and len({job.params[key] for job in scored}) > 1
-    ]
+    # Optuna looks only at complete trials, but the pruned ones show which values are poor.
+    scored = [job.changed(state="complete") for job in trials if job.state in ("complete", "pruned") and job.reports]
+    shared = [key for key in space if all(key in job.params for job in scored)]
+    keys = [key for key in shared if len({job.params[key] for job in scored}) > 1]
     if len(scored) < LEAST_TRIALS_FOR_IMPORTANCE or len(keys) < 2 or len({job.score for job in scored}) < 2:
         return None
     with warnings.catch_warnings():
@@ -168,20 +170,15 @@ def slices(space: Space, trials: Sequence[Job]) -> Figure:
         if ratios := [(w2 / w1, job) for w1, w2, job in weights if w1 and w2]:
             panels["loss.w2 / loss.w1"] = ratios
     columns = min(3, len(panels))
-    figure = Figure(figsize=(8.5, 2.3 * math.ceil(len(panels) / columns)))
+    rows = math.ceil(len(panels) / columns)
+    figure = Figure(figsize=(8.5, 2.3 * rows))
     for place, (key, points) in enumerate(panels.items()):
-        axes = figure.add_subplot(
-            math.ceil(len(panels) / columns),
-            columns,
-            place + 1,
-            xlabel=key,
-            ylabel="validation, %" * (place % columns == 0),
-        )
+        y_label = "validation, %" if place % columns == 0 else ""
+        axes = figure.add_subplot(rows, columns, place + 1, xlabel=key, ylabel=y_label)
         choices = list(space[key].choices) if key in space else []
         xs = [choices.index(value) if choices else value for value, _ in points]
-        axes.scatter(
-            xs, [100 * (job.score or 0) for _, job in points], s=14, c=[STATE_COLOURS[job.state] for _, job in points]
-        )
+        scores = [100 * (job.score or 0) for _, job in points]
+        axes.scatter(xs, scores, s=14, c=[STATE_COLOURS[job.state] for _, job in points])
         if choices:
             axes.set_xticks(range(len(choices)), [str(choice).rpartition("/")[2] for choice in choices])
             axes.set_xlim(-0.5, len(choices) - 0.5)
@@ -194,9 +191,7 @@ def slices(space: Space, trials: Sequence[Job]) -> Figure:
 
 
 def confusion(curve: Curve) -> Figure:
-    counts = Counter(
-        (row[2], answer) for p in curve.seeds.values() for row, answer in zip(p.rows, p.answers, strict=True)
-    )
+    counts = Counter(pair for seed in curve.seeds.values() for pair in zip(seed.labels, seed.answers, strict=True))
     labels = sorted({label for label, _ in counts})
     answers = labels + sorted({answer for _, answer in counts} - set(labels))
     table = np.array([[counts[label, answer] for answer in answers] for label in labels])
@@ -208,13 +203,6 @@ def confusion(curve: Curve) -> Figure:
     axes.set_yticks(range(len(labels)), labels)
     axes.invert_yaxis()
     for row, column in np.argwhere(table):
-        axes.text(
-            column,
-            row,
-            table[row, column],
-            ha="center",
-            va="center",
-            fontsize=8,
-            color="white" if shares[row, column] > 0.55 else "black",
-        )
+        colour = "white" if shares[row, column] > 0.55 else "black"
+        axes.text(column, row, table[row, column], ha="center", va="center", fontsize=8, color=colour)
     return figure

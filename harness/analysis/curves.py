@@ -1,0 +1,61 @@
+"""A model's test accuracy, overall and for each chain length k."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from dsrlm.utils.files import csv_rows, read_text
+from harness.analysis.results import accuracy_by_k
+from harness.analysis.statistics import Estimate
+from harness.record.types import Job
+
+RELATION_ACCURACY = "test/relation_accuracy"
+
+
+class Predictions(NamedTuple):
+    """The columns of a training's predictions.csv."""
+
+    ks: np.ndarray
+    labels: list[str]
+    answers: list[str]
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        path = folder / "predictions.csv"
+        rows = [row for _, row in csv_rows(read_text(path), path, ("id", "k", "label", "prediction"))]
+        ks = np.array([int(row["k"]) for row in rows])
+        return cls(ks, [row["label"] for row in rows], [row["prediction"] for row in rows])
+
+    @property
+    def correct(self) -> np.ndarray:
+        return np.array([label == answer for label, answer in zip(self.labels, self.answers, strict=True)], dtype=float)
+
+
+@dataclass(frozen=True)
+class Curve:
+    name: str
+    overall: Estimate
+    per_k: dict[int, Estimate]
+    seeds: dict[int, Predictions] = field(default_factory=dict)
+    relation_accuracy: float | None = None
+
+    @classmethod
+    def of_metrics(cls, name: str, metrics: Mapping[str, float]) -> Self:
+        """With no intervals, which take the predictions."""
+        per_k = {k: Estimate(accuracy) for k, accuracy in accuracy_by_k("test", metrics).items()}
+        return cls(name, Estimate(metrics["test/accuracy"]), per_k)
+
+    @classmethod
+    def of_jobs(
+        cls, name: str, jobs: list[Job], folder_of: Callable[[Job], Path], measure: Callable[[np.ndarray], Estimate]
+    ) -> Self:
+        """`measure` takes a [seed, row] table in which 1 marks a right answer."""
+        seeds = {job.number: Predictions.read(folder_of(job)) for job in jobs}
+        correct = np.stack([predictions.correct for predictions in seeds.values()])
+        ks = seeds[jobs[0].number].ks
+        per_k = {int(k): measure(correct[:, ks == k]) for k in np.unique(ks)}
+        relations = [job.metrics[RELATION_ACCURACY] for job in jobs if RELATION_ACCURACY in job.metrics]
+        return cls(name, measure(correct), per_k, seeds, float(np.mean(relations)) if relations else None)

@@ -1,0 +1,135 @@
+"""What the terminal and the report say of a study in words."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+
+from dsrlm.config.settings import format_settings
+from harness.analysis.findings import Findings
+from harness.analysis.learnt_rules import RuleAudit
+from harness.record.types import ranked
+from harness.reporting.formats import percent
+from harness.reporting.tables import code_table
+
+EDGE_SHARE = 0.05
+NAMED_JOBS = 12
+
+
+def conclusion(findings: Findings) -> list[str]:
+    parts = (_search, _accuracy, _verdicts, _gaps, _mixed_code)
+    return [sentence for part in parts for sentence in part(findings)]
+
+
+def notices(findings: Findings) -> Iterator[str]:
+    """Reasons to doubt a sweep's winner."""
+    if not ranked(findings.trials):
+        return
+    leader, *others = ranked(findings.trials)
+    for key, value in leader.params.items():
+        dimension = findings.space[key]
+        if not dimension.choices:
+            low, place, high = map(math.log if dimension.log else float, (dimension.low, value, dimension.high))
+            if min(place - low, high - place) <= EDGE_SHARE * (high - low):
+                yield f"The best {key}, {value:.3g}, lies at the edge of its range ({dimension}). Widen it."
+    best = leader.score or 0.0
+    noise = 1.96 * math.sqrt(2 * best * (1 - best) / findings.study.validation_rows)
+    if close := sum(best - (job.score or 0) <= noise for job in others):
+        yield (
+            f"{_count(close, 'other trial')} came within the validation set's noise of the best "
+            f"({percent(noise)} points), so the order of the leaders may be chance."
+        )
+
+
+def about_rules(rules: RuleAudit, guessed: bool) -> str:
+    """`guessed` is whether their initial weights came from a file or a prompt, and not from chance."""
+    if not rules.moved:
+        return "The rules have their first weights: they were given, or training had not moved them."
+    if not rules.given:
+        return "The program has no given table."
+    found = sum(rule.given for rule in rules.top)
+    text = f"{found} of the top {len(rules.top)} learnt rules are among the {rules.given} given ones."
+    if rules.pairs and guessed:
+        wrong = sum(not at_first for at_first, _ in rules.pairs)
+        corrected, spoilt = rules.pairs.count((False, True)), rules.pairs.count((True, False))
+        text += (
+            f" The first guess was wrong for {wrong} of the {len(rules.pairs)} pairs of relations in that table; "
+            f"training corrected {corrected} of those, and spoilt {spoilt} others."
+        )
+    return text
+
+
+def _search(findings: Findings) -> Iterator[str]:
+    if findings.kind != "sweep":
+        return
+    counts = ", ".join(f"{count} {state}" for state, count in Counter(job.state for job in findings.trials).items())
+    if best := findings.featured:
+        yield (
+            f"Of {len(findings.trials)} trials ({counts}), trial {best.number} is the best, "
+            f"with {percent(best.score)}% on validation: {format_settings(best.params)}"
+        )
+    else:
+        yield f"No trial is complete ({counts or 'none has started'})."
+
+
+def _accuracy(findings: Findings) -> Iterator[str]:
+    if not findings.ours:
+        if findings.kind != "sweep":
+            yield "No training has been tested yet."
+        return
+    first = findings.ours[0]
+    subject, covers = f"Over {_count(len(first.seeds), 'seed')}, {first.name}", "seeds and rows"
+    if findings.kind == "sweep":
+        subject, covers = "The winner", "rows only"
+    mean, low, high = map(percent, first.overall[:3])
+    bounds = f" (95% interval {low} to {high}, over {covers})" if low else ""
+    rows = len(next(iter(first.seeds.values())).labels)
+    yield f"{subject} has {mean}% on {rows:,} test rows{bounds}."
+    if beside := findings.references + findings.published[:1]:
+        yield "Beside it: " + "; ".join(f"{curve.name} {percent(curve.overall.mean)}%" for curve in beside) + "."
+    for published in findings.study.published[:1]:
+        yield published.note.partition(". ")[0].rstrip(".") + "."
+
+
+def _verdicts(findings: Findings) -> Iterator[str]:
+    surest_first = sorted(findings.comparisons, key=lambda comparison: comparison.p_value or 1.0)
+    for verdict in dict.fromkeys(comparison.verdict for comparison in surest_first if comparison.verdict):
+        names = [
+            f"{curve.name} ({percent(difference.mean, '+')})" if difference else curve.name
+            for curve, difference, own_verdict in findings.comparisons
+            if own_verdict is verdict
+        ]
+        yield f"{verdict.value.capitalize()}: {', '.join(names)}."
+
+
+def _gaps(findings: Findings) -> Iterator[str]:
+    arms = findings.study.arms
+    if idle := [name for name, arm in arms.items() if arm.equals_base]:
+        yield f"No effect, being equal to the base as its search set it: {', '.join(idle)}."
+    lost = [f"{job.arm} seed {job.number} ({job.state})" for job in findings.lost]
+    lost += [f"{job.arm} seed {job.number} (its files are damaged; run the study again)" for job in findings.damaged]
+    if lost:
+        yield f"Left out of the means: {', '.join(lost)}."
+    tested = [comparison.curve.name for comparison in findings.comparisons]
+    if tested and (untested := [name for name in arms if name not in tested + idle]):
+        yield f"No result: {', '.join(untested)}."
+    if not findings.study.concluded:
+        yield "It has not finished, so these figures may change."
+    elif findings.kind == "sweep" and findings.featured and not findings.winner:
+        yield "The winner's files in best/ are damaged. Run the sweep again to test it."
+
+
+def _mixed_code(findings: Findings) -> Iterator[str]:
+    by_code = findings.results_by_code()
+    if len(by_code) < 2:
+        return
+    yield f"These results come from {len(by_code)} versions of the code, accepted by --accept-changed-code."
+    for code_id, change, _ in code_table(findings).rows:
+        names = by_code[code_id]
+        if len(names) > NAMED_JOBS:
+            names = [*names[:NAMED_JOBS], f"and {len(names) - NAMED_JOBS} more"]
+        code = f"{code_id} ({change})" if change else code_id
+        yield f"Code {code}: {'; '.join(names)}."
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"

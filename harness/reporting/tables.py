@@ -1,0 +1,108 @@
+"""The report's tables, a function for each. To add one, name it in `all_tables` and in report.html.jinja."""
+
+import shlex
+
+from dsrlm.config.settings import format_settings
+from dsrlm.training.identity import code_changes
+from harness.analysis.findings import Findings
+from harness.analysis.learnt_rules import RuleAudit
+from harness.record.types import ranked
+from harness.reporting.formats import Table, interval, percent
+from harness.spec.schema import BASE
+
+SHOWN_TRIALS = 20
+
+
+def all_tables(findings: Findings, rules: RuleAudit | None) -> dict[str, Table | None]:
+    """By the name of its files in report/. None where the study has nothing to put in it."""
+    return {
+        "accuracy": accuracy_table(findings) if findings.ours else None,
+        "arms": arms_table(findings) if findings.comparisons else None,
+        "arm_settings": arm_settings_table(findings) if findings.comparisons else None,
+        "code": code_table(findings) if len(findings.results_by_code()) > 1 else None,
+        "leaders": leaders_table(findings) if findings.trials else None,
+        "rules": rules_table(rules) if rules and rules.top else None,
+    }
+
+
+def accuracy_table(findings: Findings, brief: bool = False) -> Table:
+    """The brief one, for the terminal, has no intervals, and only the first of ours and of the published."""
+    most = 1 if brief else None
+    curves = [*findings.ours[:most], *findings.references, *findings.published[:most]]
+    ks = sorted({k for curve in (findings.ours or curves) for k in curve.per_k})
+    rows = []
+    for curve in curves:
+        estimates = [curve.overall, *map(curve.per_k.get, ks)]
+        rows.append([curve.name, *(percent(e.mean) if brief and e else interval(e) for e in estimates)])
+    return Table(["test accuracy, %", "all", *(f"k = {k}" for k in ks)], rows)
+
+
+def arms_table(findings: Findings) -> Table:
+    rows = []
+    for comparison in findings.comparisons:
+        curve, p = comparison.curve, comparison.p_value
+        p_value = "" if p is None else "< 0.001" if p < 0.001 else f"{p:.3f}"
+        accuracy, difference = interval(curve.overall), interval(comparison.difference, "+")
+        seeds, relations = str(len(curve.seeds)), percent(curve.relation_accuracy)
+        rows.append([curve.name, seeds, accuracy, difference, p_value, relations])
+    return Table(["arm", "seeds", "accuracy, %", "difference", "p (Holm)", "single relations, %"], rows)
+
+
+def arm_settings_table(findings: Findings) -> Table:
+    rows = []
+    for name, arm in findings.study.arms.items():
+        seed = next((job for job in findings.seeds if job.arm == name and job.settings), None)
+        own = format_settings(arm.own)
+        # What the base's search chose can leave one of an arm's settings without effect.
+        if idle := [key for key in arm.own if arm.equals_base or (seed and key not in seed.settings)]:
+            own += f" (no effect here: {', '.join(idle)})"
+        rows.append([name, own, format_settings(seed.params if seed else {})])
+    return Table(["arm", "differs from the base in", "chosen by search"], rows)
+
+
+def code_table(findings: Findings) -> Table:
+    rows, earlier = [], None
+    for code_id, names in findings.results_by_code().items():
+        code = findings.study.codes[code_id]
+        rows.append([code_id, "" if earlier is None else code_changes(earlier, code), "; ".join(names)])
+        earlier = code
+    return Table(["code", "beside the one above", "trained or tested"], rows)
+
+
+def leaders_table(findings: Findings) -> Table:
+    others = sorted((job for job in findings.trials if job.state != "complete"), key=lambda job: -(job.score or 0))
+    rows = []
+    for job in (ranked(findings.trials) + others)[:SHOWN_TRIALS]:
+        values = [job.params.get(key, "") for key in findings.space]
+        cells = [f"{value:.3g}" if isinstance(value, float) else str(value) for value in values]
+        rows.append([str(job.number), job.state, percent(job.score), *cells])
+    return Table(["trial", "state", "validation, %", *findings.space], rows)
+
+
+def rules_table(rules: RuleAudit) -> Table:
+    marks = {True: "given", False: "not given" if rules.given else ""}
+    rows = [[words, f"{weight:.3f}", f"{initial:.3f}", marks[given]] for words, weight, initial, given in rules.top]
+    return Table(["rule", "weight", "first weight", "table"], rows)
+
+
+def how_it_was_run(findings: Findings) -> dict[str, str]:
+    """The page's last table, which has no files."""
+    record, study, base = findings.record, findings.study, findings.study.arms[BASE]
+    jobs = [job for job in (*record.select("trial"), *record.select("seed")) if job.reports]
+    # As the workers saw them, which a resumed study may have seen change.
+    seen = {
+        key: sorted({job.about.get(key, value) for job in jobs} or {value})
+        for key, value in {**study.environment, "device": "cpu"}.items()
+    }
+    reason = ", by the spec's without_gpu part" if study.without_gpu else ""
+    return {
+        "run with": study.command,
+        "rebuild this report": f"python -m harness.report {shlex.quote(str(record.folder))}",
+        **{f"checksum of {part}": digest for part, digest in base.identity.items()},
+        **base.format_1_checksums,
+        "test evaluations": str(sum("test/accuracy" in job.metrics for job in jobs)),
+        "compute": f"{sum(job.reports[-1].cpu_seconds for job in jobs) / 60:.1f} CPU minutes in {len(jobs)} trainings",
+        "each training": format_settings(study.resources) + reason,
+        **{key: "; ".join(values) for key, values in seen.items()},
+        "base settings": format_settings(base.signature),
+    }
