@@ -14,8 +14,8 @@ from dsrlm.training import data
 from dsrlm.training.progress import Report
 from dsrlm.training.trainer import Trainer
 from dsrlm.utils.command import Parser, run_command
-from harness.record.types import Job
-from harness.search.pruner import PRUNERS, should_prune
+from harness.record.types import Job, State, ranked
+from harness.search.pruner import should_prune
 from harness.search.sampler import next_point
 from harness.spec.plan import Arm, plan_sweep, planner
 from harness.spec.resources import this_machine
@@ -48,16 +48,13 @@ def run_search(curves: Curves, search: Search) -> Iterator[tuple[int, float]]:
     """After each trial, the steps spent and the best complete score. No starting point helps it."""
     trials: list[Job] = []
     while point := next_point(curves.arm.space, (), trials, search):
-        state = "complete"
+        state: State = "complete"
         for reports in curves.reports(point):
             if should_prune(reports, trials, search.pruner):
                 state = "pruned"
                 break
-        trials.append(Job(arm="", kind="trial", number=len(trials), params=point).changed(state=state, reports=reports))
-        yield (
-            sum(job.reports[-1].step for job in trials),
-            max(job.score or 0 for job in trials if job.state == "complete"),
-        )
+        trials.append(Job(arm="", kind="trial", number=len(trials), params=point, state=state, reports=tuple(reports)))
+        yield sum(job.reports[-1].step for job in trials), ranked(trials)[0].score or 0
 
 
 def main() -> None:
@@ -65,9 +62,8 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_set_option()
     arguments = parser.parse_args()
-    plan = planner(SweepSpec, Path("clutrr_graph"), {}, plan_sweep, SMALL | parse_assignments(arguments.set))(
-        [this_machine()]
-    )
+    make_plan = planner(SweepSpec, Path("clutrr_graph"), {}, plan_sweep, SMALL | parse_assignments(arguments.set))
+    plan = make_plan([this_machine()])
 
     shares: dict[str, list[float]] = {}
     for seed in range(arguments.seeds):
@@ -75,7 +71,7 @@ def main() -> None:
         # With the contenders' seed, they would be handed the reference's own best point.
         reference = Search(seed=seed + 1000, sampler="random", pruner="none")
         *_, (budget, target) = itertools.islice(run_search(curves, reference), RANDOM_TRIALS)
-        for sampler, pruner in itertools.product(("tpe", "random"), PRUNERS):
+        for sampler, pruner in itertools.product(("tpe", "random"), ("halving", "median", "none")):
             progress = run_search(curves, Search.model_validate({"seed": seed, "sampler": sampler, "pruner": pruner}))
             steps, best = next(
                 (steps, best) for steps, best in progress if best >= target or steps > GIVE_UP_AT * budget

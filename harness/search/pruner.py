@@ -1,37 +1,47 @@
-"""Stops weak trials early, from the recorded curves alone."""
+"""Whether to stop a weak trial early."""
 
 from collections.abc import Sequence
 
+from optuna import Trial
+from optuna.pruners import MedianPruner, SuccessiveHalvingPruner
+
 from dsrlm.training.progress import Report
 from harness.record.types import Job
+from harness.search.replay import STATES, STEPS, as_study, intermediate_values
 
-# The shares of a training at which it is judged, and the share of trials that goes on at each.
-PRUNERS = {
-    "halving": ((1 / 8, 1 / 4, 1 / 2), 1 / 3),
-    "median": (tuple(eighths / 8 for eighths in range(1, 8)), 1 / 2),
-    "none": ((), 1.0),
-}
 LEAST_RIVALS = 2
+MOST_RIVALS = 24  # the latest that came as far, which keeps the cost of a decision flat
+PRUNERS = {
+    "halving": SuccessiveHalvingPruner(min_resource=1, reduction_factor=3),  # judges at steps 1 and 3
+    "median": MedianPruner(n_startup_trials=LEAST_RIVALS),
+}
 
 
 def should_prune(reports: Sequence[Report], others: Sequence[Job], pruner: str) -> bool:
-    rungs, kept = PRUNERS[pruner]
-    before = reports[-2].progress if len(reports) > 1 else 0.0
-    passed = [rung for rung in rungs if before < rung <= reports[-1].progress < 1]
-    if not passed:
+    """The verdict on the steps that the last report has passed."""
+    values, judged = intermediate_values(reports), len(intermediate_values(reports[:-1]))
+    if pruner == "none" or len(values) in (judged, STEPS):
         return False
-    curves = (job.reports for job in others if job.state not in ("diverged", "failed"))
-    rivals = [score for curve in curves if (score := _score_at(curve, passed[-1])) is not None]
-    own = max(report.score for report in reports)
-    ahead = sum(score > own for score in rivals)
-    return len(rivals) >= LEAST_RIVALS and ahead >= kept * (len(rivals) + 1)
+    rivals = [job for job in others if job.score is not None and job.reports[-1].progress * STEPS >= len(values)]
+    if len(rivals) < LEAST_RIVALS:
+        return False
+
+    # Successive halving learns a trial's rungs only by judging it, so the rivals report again.
+    study = as_study({}, [])
+    study.pruner = PRUNERS[pruner]
+    replayed = [(study.ask(), job) for job in rivals[-MOST_RIVALS:]]
+    for trial, job in replayed:
+        _report(trial, list(intermediate_values(job.reports).items())[: len(values)])
+    for trial, job in replayed:
+        if job.state != "running":
+            study.tell(trial, job.score if job.state == "complete" else None, STATES[job.state])
+    return any(_report(study.ask(), list(values.items()))[judged:])
 
 
-def _score_at(reports: Sequence[Report], rung: float) -> float | None:
-    """The best score up to the first report at or past the rung."""
-    best = 0.0
-    for report in reports:
-        best = max(best, report.score)
-        if report.progress >= rung:
-            return best
-    return None
+def _report(trial: Trial, values: Sequence[tuple[int, float]]) -> list[bool]:
+    """The pruner's verdict after each value."""
+    verdicts = []
+    for step, value in values:
+        trial.report(value, step)
+        verdicts.append(trial.should_prune())
+    return verdicts

@@ -1,39 +1,37 @@
-"""The next point to try: a function of the record alone, so that a resumed search goes on as it would have."""
+"""The next point to try."""
 
 import random
 from collections.abc import Sequence
 
-import optuna
-from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
-from optuna.trial import TrialState
+from optuna.samplers import RandomSampler, TPESampler
 
 from dsrlm.config.settings import Settings
 from harness.record.types import Job, ranked
+from harness.search.replay import as_study, distributions_of
 from harness.spec.schema import Search
-from harness.spec.space import Dimension, Space, all_points
+from harness.spec.space import Space, all_points
 
 # TPE sees a bounded history, which keeps the cost of a suggestion flat.
 BEST_KEPT, LATEST_KEPT = 25, 50
 RANDOM_TRIALS = 6
 TPE_ATTEMPTS, RANDOM_ATTEMPTS = 3, 30
 
-optuna.logging.set_verbosity(optuna.logging.ERROR)
-
 
 def next_point(space: Space, start_from: Sequence[Settings], trials: Sequence[Job], search: Search) -> Settings | None:
     """A point that no trial has had, or None when the space is used up."""
     tried = [job.params for job in trials]
-    start = next((point for point in start_from if not any(point.items() <= params.items() for params in tried)), {})
-    finished = [job for job in trials if job.settled]
-    history = {job.number: job for job in (*ranked(finished)[:BEST_KEPT], *finished[-LATEST_KEPT:])}
+    start = _untried_start(start_from, tried)
+    uses_tpe = search.sampler == "tpe"
+    study = as_study(space, _history(trials) if uses_tpe else [])
     rng = random.Random(f"{search.seed}/{len(trials)}")
     for attempt in range(TPE_ATTEMPTS + RANDOM_ATTEMPTS):
         seed = rng.getrandbits(32)
-        if search.sampler == "tpe" and attempt < TPE_ATTEMPTS and len(finished) >= RANDOM_TRIALS:
-            study = as_study(space, list(history.values()), optuna.samplers.TPESampler(n_startup_trials=0, seed=seed))
+        if uses_tpe and attempt < TPE_ATTEMPTS:
+            # The constant liar counts running trials as poor, which spreads those that run at once.
+            study.sampler = TPESampler(n_startup_trials=RANDOM_TRIALS, constant_liar=True, seed=seed)
         else:
-            study = as_study(space, [], optuna.samplers.RandomSampler(seed))
-        point = _draw(study.ask(), space, start)
+            study.sampler = RandomSampler(seed)
+        point = _point(space, study.ask(distributions_of(space)).params | start)
         if point not in tried:
             return point
     seen = {frozenset(params.items()) for params in tried}
@@ -41,41 +39,27 @@ def next_point(space: Space, start_from: Sequence[Settings], trials: Sequence[Jo
     return rng.choice(untried) if untried else None
 
 
-def as_study(space: Space, trials: Sequence[Job], sampler: optuna.samplers.BaseSampler | None = None) -> optuna.Study:
-    """A trial that diverged, or failed by its own fault, scores 0, which steers the search away from it."""
-    study = optuna.create_study(direction="maximize", sampler=sampler)
-    distributions = {key: _distribution(dimension) for key, dimension in space.items()}
-    for job in trials:
-        frozen = optuna.trial.create_trial(
-            state=TrialState.COMPLETE,
-            value=job.score or 0.0,
-            params={key: space[key].choices.index(v) if space[key].choices else v for key, v in job.params.items()},
-            distributions={key: distributions[key] for key in job.params},
-        )
-        study.add_trial(frozen)
-    return study
+def _untried_start(start_from: Sequence[Settings], tried: Sequence[Settings]) -> Settings:
+    for point in start_from:
+        if not any(point.items() <= params.items() for params in tried):
+            return point
+    return {}
 
 
-def _distribution(dimension: Dimension) -> BaseDistribution:
-    if dimension.choices:  # by position, as Optuna cannot tell 1 from True
-        return CategoricalDistribution(range(len(dimension.choices)))
-    if dimension.integer:
-        return IntDistribution(int(dimension.low), int(dimension.high), dimension.log, int(dimension.step or 1))
-    return FloatDistribution(dimension.low, dimension.high, dimension.log, dimension.step)
+def _history(trials: Sequence[Job]) -> list[Job]:
+    """The trials that TPE learns from. A failure that may be a worker's is not among them."""
+    settled = [job for job in trials if job.settled]
+    running = [job for job in trials if job.state == "running"]
+    kept = {job.number: job for job in (*ranked(settled)[:BEST_KEPT], *settled[-LATEST_KEPT:], *running)}
+    history = []
+    for _, job in sorted(kept.items()):
+        if job.state in ("diverged", "failed"):
+            # TPE ignores a failed trial, and would go back to its region. One pruned at the start ranks last.
+            job = job.changed(state="pruned", reports=())
+        history.append(job)
+    return history
 
 
-def _draw(trial: optuna.Trial, space: Space, fixed: Settings) -> Settings:
-    point: Settings = {}
-    for key, dimension in space.items():
-        if not dimension.applies(point):
-            continue
-        low, high, step = dimension.low, dimension.high, dimension.step
-        if key in fixed:
-            point[key] = fixed[key]
-        elif dimension.choices:
-            point[key] = dimension.choices[trial.suggest_categorical(key, range(len(dimension.choices)))]
-        elif dimension.integer:
-            point[key] = trial.suggest_int(key, int(low), int(high), log=dimension.log, step=int(step or 1))
-        else:
-            point[key] = dimension.nearest(trial.suggest_float(key, low, high, log=dimension.log, step=step))
-    return point
+def _point(space: Space, values: Settings) -> Settings:
+    """Without the settings whose condition does not hold."""
+    return {key: dimension.nearest(values[key]) for key, dimension in space.items() if dimension.applies(values)}
