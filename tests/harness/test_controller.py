@@ -344,11 +344,12 @@ def test_the_sampler_does_not_see_a_failure_that_may_be_a_workers(tmp_path):
     controller = controller_for(tmp_path, search={"trials": 12})
     trials = work(controller).select("trial")
     best = trials.pop(ranked(trials)[0].number)
-    running, unproven, proven = (
-        next_point(controller.plan.arms[0].space, (), [*trials, best.changed(**fields)], controller.plan.search)
-        for fields in ({"state": "running"}, {"state": "failed"}, {"state": "failed", "own_fault": True})
+    failed = best.changed(state="failed")
+    unproven, elsewhere, proven = (
+        next_point(controller.plan.arms[0].space, (), [*trials, job], controller.plan.search)
+        for job in (failed, failed.changed(params={"loss.w2": 0.99}), failed.changed(own_fault=True))
     )
-    assert running == unproven != proven
+    assert unproven == elsewhere != proven
 
 
 def test_seeds_wait_for_the_last_trial_and_an_arm_that_equals_its_result_gets_none(tmp_path):
