@@ -11,9 +11,12 @@ from dsrlm.config.effects import unused_settings
 from dsrlm.config.sections import CPU_BACKBONE, GPU_BACKBONE, Config
 from dsrlm.config.settings import (
     DEFAULTS,
+    FORMAT_VERSION,
     Settings,
     anchor_paths,
     build,
+    build_overridden,
+    check_version,
     effective,
     flatten,
     format_settings,
@@ -23,7 +26,7 @@ from dsrlm.config.settings import (
 from dsrlm.utils.command import user_path
 from dsrlm.utils.errors import UserError, suggest
 from harness.spec.resources import Capacity, Resources, has_gpu, resources_of
-from harness.spec.schema import BASE, AblationSpec, AnySpec, Kind, Search, Spec, locate, read_spec
+from harness.spec.schema import BASE, DICT_NAME, AblationSpec, AnySpec, Kind, Search, Spec, locate, read_spec
 from harness.spec.space import Space, check_start, corners, parse_space
 
 RESERVED_NAMES = (BASE, "report", "report.html", "arms.csv", "record.sqlite", "record.jsonl")
@@ -98,19 +101,22 @@ class Plan:
 
 def planner(
     schema: type[AnySpec],
-    name: Path,
+    source: Path | Settings,
     changes: Settings,
     plan: Callable[[AnySpec, Path, Settings, Capacity], Plan],
     overrides: Settings,
 ) -> Callable[[Capacity], Plan]:
     """Reads the spec now, and plans once the cluster is known. `changes` are to the spec, `overrides` to its base."""
-    path = locate(name)
-    spec, fallback = read_spec(schema, path, changes)
+    name, folder = DICT_NAME, Path.cwd()
+    if isinstance(source, Path):
+        name, source = str(source), locate(source)
+        folder = source.parent
+    spec, fallback = read_spec(schema, source, changes)
 
     def make_plan(capacity: Capacity) -> Plan:
         chosen = spec if fallback is None or has_gpu(capacity) else fallback
         try:
-            return replace(plan(chosen, path.parent, overrides, capacity), without_gpu=chosen is fallback)
+            return replace(plan(chosen, folder, overrides, capacity), without_gpu=chosen is fallback)
         except UserError as error:
             raise UserError(f"{name}: {error}") from None
 
@@ -122,10 +128,16 @@ def plan_sweep(spec: Spec, folder: Path, overrides: Settings, capacity: Capacity
     return Plan("sweep", spec.name, [base], (), spec.search, resources)
 
 
-def plan_final(path: Path, overrides: Settings, seeds: int, capacity: Capacity) -> Plan:
-    stored = effective(read_config(path, overrides))
-    spec = Spec(name=f"final-{path.stem}"[:100])
-    base, resources = _base(spec, stored, path.parent, {}, capacity)
+def plan_final(source: Path | Settings, overrides: Settings, seeds: int, capacity: Capacity) -> Plan:
+    if isinstance(source, Path):
+        path = locate(source)
+        name, config = path.stem, read_config(path, overrides)
+    else:
+        written = flatten(source)
+        check_version(written.pop("version", FORMAT_VERSION), "the config")
+        name, config = "config", build_overridden(anchor_paths(written, Path.cwd()), overrides)
+    spec = Spec(name=f"final-{name}"[:100])
+    base, resources = _base(spec, effective(config), Path.cwd(), {}, capacity)
     return Plan("final", spec.name, [base], _seeds(seeds, base), spec.search, resources)
 
 

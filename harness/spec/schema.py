@@ -14,6 +14,7 @@ from harness.spec.habits import check_spec_keys
 from harness.spec.space import by_setting
 
 BASE = "base"  # the arm that the others are compared with
+DICT_NAME = "the spec"  # in messages, for one that is no file
 Kind = Literal["sweep", "ablation", "final"]
 
 
@@ -66,9 +67,9 @@ def locate(name: Path) -> Path:
     raise UserError(f"there is no file {name}, nor a shipped spec of that name. {suggest(name.stem, sorted(shipped))}")
 
 
-def read_spec(schema: type[AnySpec], path: Path, changes: Settings) -> tuple[AnySpec, AnySpec | None]:
+def read_spec(schema: type[AnySpec], source: Path | Settings, changes: Settings) -> tuple[AnySpec, AnySpec | None]:
     """The spec as written, and as it stands without a GPU if it has such a part."""
-    written = read_mapping(path)
+    name, written = (source, read_mapping(source)) if isinstance(source, Path) else (DICT_NAME, source)
     try:
         check_spec_keys(written)
         spec = parse_as(schema, written)
@@ -80,7 +81,7 @@ def read_spec(schema: type[AnySpec], path: Path, changes: Settings) -> tuple[Any
                 raise UserError(f"without_gpu: {error}") from None
         return _changed(spec, changes), fallback and _changed(fallback, changes)
     except UserError as error:
-        raise UserError(f"{path}: {error}") from None
+        raise UserError(f"{name}: {error}") from None
 
 
 def _changed(spec: AnySpec, parts: Settings) -> AnySpec:
