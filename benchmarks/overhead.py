@@ -45,8 +45,8 @@ def trivial_training(spec: TrialSpec) -> Iterator[TrialResult]:
 
 
 def run_ours(trials: int) -> None:
+    from harness.driver.protocol import Options
     from harness.driver.run import run_study
-    from harness.options import Options
     from harness.spec.plan import plan_sweep
     from harness.spec.schema import Search, SweepSpec
 

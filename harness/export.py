@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import harness
 from dsrlm.utils.command import Parser, run_command, user_path
 
 
@@ -11,17 +12,12 @@ def main() -> None:
     parser.add_argument("-o", "--output", type=user_path, default=Path("best.yaml"), help="(default: %(default)s)")
     arguments = parser.parse_args()
 
-    from dsrlm.utils.files import write_atomically
-    from harness.driver.results import exported, missing_files, winner
-    from harness.record.storage import Record
-
-    record = Record(arguments.folder)
-    best = winner(record)
-    write_atomically(arguments.output, exported(record, best))
-    print(f"Wrote trial {best.number} (val/accuracy {best.score:.4f}) to {arguments.output}")
-    for path in missing_files(record, best):
+    study = harness.load_study(arguments.folder)
+    best = study.best_trial
+    print(f"Wrote trial {best.number} (val/accuracy {best.score:.4f}) to {study.export(arguments.output)}")
+    for path in study.missing_files():
         print(f"It names {path}, which is not there. If the project has moved, run the sweep again to update it.")
-    if not record.metadata.concluded:
+    if not study.finished:
         print("The sweep is unfinished, so this is only its leader so far. Export again when it has ended.")
 
 

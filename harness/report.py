@@ -1,5 +1,6 @@
 """Writes the report of a sweep or an ablation, finished or still running."""
 
+import harness
 from dsrlm.utils.command import Parser, run_command, user_path
 
 
@@ -7,11 +8,7 @@ def main() -> None:
     parser = Parser("harness.report", __doc__)
     parser.add_argument("folder", type=user_path, help="the folder of a sweep, an ablation or a final training")
     arguments = parser.parse_args()
-
-    from harness.analysis.report import write_report
-    from harness.record.storage import Record
-
-    print(f"Wrote {write_report(Record(arguments.folder))}")
+    print(f"Wrote {harness.load_study(arguments.folder).write_report()}")
 
 
 if __name__ == "__main__":

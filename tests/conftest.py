@@ -6,8 +6,10 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from harness.tracking.destination import OFFLINE
 from tests.helpers import SHARED
 
+os.environ.update(OFFLINE)  # tests import MLflow themselves, and start its server
 settings.register_profile("quick", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("quick")
 

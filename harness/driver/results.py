@@ -2,15 +2,15 @@
 
 import json
 import time
-from pathlib import Path
 
-from dsrlm.config.settings import PATH_KEYS, Settings, build, dump_settings, effective, validate
+from dsrlm.config.settings import Settings, build, effective, validate
 from dsrlm.tasks import get_task
 from dsrlm.tasks.base import Published
 from dsrlm.training.loop import run_training, test_winner
 from dsrlm.training.types import TrialSpec
 from dsrlm.utils.errors import UserError
 from dsrlm.utils.files import dump_csv, write_atomically, write_files
+from harness.driver.export import exported, settings_of, winner
 from harness.record import artifacts
 from harness.record.storage import Record
 from harness.record.types import Job, ranked
@@ -22,15 +22,16 @@ REFERENCES = {"majority": "majority", "names-only": "names"}
 
 
 def conclude(record: Record, inputs: Inputs) -> None:
-    from harness.analysis.report import write_report
+    from harness.analysis.report import write_report  # slow to import, and a dry run has no use for it
 
     if record.metadata.kind == "sweep":
         _write_trials(record)
         if not artifacts.tested_winner(record):
             _test_winner(record, inputs)
         write_atomically(record.folder / "best.yaml", exported(record, winner(record)))
-    for beside in (ranked(record.select("seed", BASE)) or ranked(record.select("trial", BASE)))[:1]:
-        _add_references(record, _settings(record, beside), inputs)
+    leaders = ranked(record.select("seed", BASE)) or ranked(record.select("trial", BASE))
+    if leaders:
+        _add_references(record, settings_of(record, leaders[0]), inputs)
     record.update(concluded=time.time())
     write_report(record)
 
@@ -45,7 +46,8 @@ def check_seeds(plan: Plan, record: Record) -> None:
     """Of the arms and seeds that this command asked for."""
     arms = [arm.name for arm in plan.arms]
     for arm in arms:
-        if (trials := record.select("trial", arm)) and not ranked(trials):
+        trials = record.select("trial", arm)
+        if trials and not ranked(trials):
             raise UserError(f"no trial of the arm {arm} is complete, so it has no seeds:\n{trials[-1].cause}")
     asked = [job for job in record.select("seed") if job.arm in arms and job.number in plan.seeds]
     if failed := [job for job in asked if job.state == "failed"]:
@@ -57,35 +59,9 @@ def check_seeds(plan: Plan, record: Record) -> None:
         raise UserError(f"every training of {which} diverged: {seeds[-1].cause}. Lower its learning rates.")
 
 
-def winner(record: Record) -> Job:
-    if record.metadata.kind != "sweep":
-        raise UserError(f"{record.folder} holds no sweep. Each of its trainings has its own config.yaml.")
-    trials = record.select("trial")
-    if leaders := ranked(trials):
-        return leaders[0]
-    note = next((f" Trial {job.number} is {job.state}: {job.cause}" for job in reversed(trials) if job.note), "")
-    raise UserError(f"no trial in {record.folder} is complete, so there is no winner.{note}")
-
-
-def exported(record: Record, job: Job) -> str:
-    """The trial's whole config, for any device: bf16 that `auto` chose would crawl on hardware without it."""
-    asked = record.metadata.arms[job.arm].signature
-    automatic = {"train.precision": "auto"} if asked.get("train.precision") == "auto" else {}
-    return dump_settings({**_settings(record, job), **automatic, "train.device": "auto"})
-
-
-def missing_files(record: Record, job: Job) -> list[Path]:
-    paths = [Path(value) for key, value in _settings(record, job).items() if key in PATH_KEYS and value]
-    return [path for path in paths if path.is_absolute() and not path.exists()]
-
-
 def published_beside(settings: Settings) -> list[Published]:
     source = validate(settings).data
     return get_task(source.task).published(source, settings.get("model.backbone", "none") != "none")
-
-
-def _settings(record: Record, job: Job) -> Settings:
-    return record.metadata.arms[job.arm].relocated(job)
 
 
 def _write_trials(record: Record) -> None:
@@ -100,7 +76,7 @@ def _test_winner(record: Record, inputs: Inputs) -> None:
         raise UserError(
             f"{best.name} is the best, but {fault}. The same command trains it again, if search.hours leaves time."
         )
-    config = validate(_settings(record, best))
+    config = validate(settings_of(record, best))
     dataset, test_set, _ = inputs.load(config.data)
     codes = metadata.codes_after(best)
     spec = TrialSpec(effective(config), dataset, test_set, inputs.of(config), codes)

@@ -1,6 +1,7 @@
 """Runs a plan in a folder. Starting, resuming and extending are all this one path."""
 
 import contextlib
+import re
 import time
 import uuid
 from collections.abc import Callable
@@ -14,13 +15,13 @@ from dsrlm.utils.command import this_command
 from dsrlm.utils.environment import environment
 from dsrlm.utils.errors import UserError
 from dsrlm.utils.files import sole_writer
-from harness.console import announce, live_table, say
-from harness.driver import results
-from harness.options import Options
+from harness.driver import messages, results
+from harness.driver.console import Console
+from harness.driver.protocol import Options, Show
 from harness.record.storage import JOURNAL, Record
 from harness.record.types import Metadata, Training
 from harness.spec.plan import Plan
-from harness.spec.resources import Capacity, this_machine
+from harness.spec.resources import Capacity, Resources, this_machine
 from harness.study import comparability
 from harness.study.comparability import Inputs
 from harness.study.controller import Controller
@@ -28,7 +29,7 @@ from harness.tracking.mirror import Mirror
 from harness.tune import cluster
 
 
-class Study(NamedTuple):
+class Finished(NamedTuple):
     plan: Plan
     record: Record
 
@@ -38,50 +39,58 @@ def run_study(
     options: Options,
     training: Training = run_training,
     conclude: Callable[[Record, Inputs], None] = results.conclude,
-) -> Study | None:
-    """None for a dry run."""
+    show: Show | None = None,
+) -> Finished | None:
+    """None for a dry run. It takes over this process's environment and Ray, so users call it through `harness.api`."""
+    show = show or Console().show
     identity.running_code()  # before anyone can edit it
-    address = options.address
+    # A dry run does not ask another cluster what it has, so it assumes enough.
+    assumed = bool(options.address) and options.dry_run and not options.callers_ray
     with contextlib.ExitStack() as stack:
         ray_session = contextlib.ExitStack()
         stack.callback(ray_session.close)
-        if address and not options.dry_run:
-            capacity = ray_session.enter_context(cluster.connect(address))
+        if assumed:
+            capacity = [Resources(cpus=1024, gpus=1)]
+        elif options.address:
+            capacity = ray_session.enter_context(cluster.connect(options.address))
         else:
-            # A dry run does not ask a cluster what it has, so it assumes enough.
-            capacity = [this_machine()._replace(cpus=1024, gpus=1) if address else this_machine()]
+            capacity = [this_machine()]
         plan = make_plan(capacity)
         folder = _folder(plan, options.out)
-        inputs = Inputs(say if options.dry_run else None)
+        inputs = Inputs(show if options.dry_run else None)
         arms = {arm.name: comparability.describe(plan, arm, inputs) for arm in plan.arms}
         comparability.check_pruner(plan)
         notes = _data_notes(plan, inputs)
-        announce(plan, folder, None if address and options.dry_run else capacity, notes)
+        for line in (*messages.describe_plan(plan, folder, None if assumed else capacity), *notes):
+            show(line)
+        if options.callers_ray:
+            show(f"It uses your Ray at {options.address}, and leaves it running.")
 
         if not options.dry_run:
             stack.enter_context(sole_writer(folder))
         record = Record(folder, Metadata(id=uuid.uuid4().hex, kind=plan.kind, name=plan.name, started=time.time()))
         if record.rebuilt:
-            say(f"The record is missing or damaged, and is rebuilt from {JOURNAL}.")
+            show(f"The record is missing or damaged, and is rebuilt from {JOURNAL}.")
         comparability.adopt(record, plan, inputs, arms)
-        controller = Controller(plan, record, inputs, say)
+        controller = Controller(plan, record, inputs, show)
         # A finished study only gets its report and MLflow's runs again, which any code may do.
         if controller.demand() or results.awaits_test(record):
             comparability.adopt_code(record, options.accept_changed_code)
-            _note_command(record, plan, inputs)
+            _note_command(record, plan, inputs, options.command or this_command())
         if options.dry_run:
             return None
 
         record.update(data_notes=notes)
         record.start_writing()
         controller.tidy()
-        stack.enter_context(Mirror(record, say))
+        stack.enter_context(Mirror(record, show))
         record.update(concluded=None)
-        with ray_session, live_table(plan, record) as controller.on_change:
+        with ray_session, messages.progress(record, show, options.live_table) as controller.on_change:
             try:
                 if controller.demand():
-                    if address:
+                    if options.address:
                         cluster.check_nodes(*_needs(plan))
+                        _note_waiting(plan.resources, show)
                     else:
                         ray_session.enter_context(cluster.connect(None))
                     from harness.tune import runner  # imports Ray, which `connect` has to prepare
@@ -91,36 +100,57 @@ def run_study(
                 controller.save_clock()
             controller.close()
         if controller.out_of_time():
-            say(f"search.hours is used up, after {len(record.select('trial'))} trials. Raise it to go on.")
+            show(f"search.hours is used up, after {len(record.select('trial'))} trials. Raise it to go on.")
         conclude(record, inputs)
-        return Study(plan, record)
+        return Finished(plan, record)
 
 
 def _folder(plan: Plan, out: Path | None) -> Path:
-    folder = (out or Path("runs") / "".join(c if c.isalnum() or c in "-_" else "_" for c in plan.name)).resolve()
+    folder = (out or Path("runs", re.sub(r"[^\w-]", "_", plan.name))).resolve()
     if not Record.exists(folder) and (folder.is_file() or any(folder.glob("[!.]*"))):
         raise UserError(f"{folder} holds other files. Choose a new or empty --out.")
     return folder
 
 
 def _data_notes(plan: Plan, inputs: Inputs) -> list[str]:
-    loaded = map(inputs.load, dict.fromkeys(arm.configs[0].data for arm in plan.arms))
-    return list(dict.fromkeys(note for dataset, test_set, _ in loaded for note in (*dataset.notes, *test_set.notes)))
+    notes: list[str] = []
+    for source in dict.fromkeys(arm.configs[0].data for arm in plan.arms):
+        dataset, test_set, _ = inputs.load(source)
+        notes += [*dataset.notes, *test_set.notes]
+    return list(dict.fromkeys(notes))
 
 
-def _note_command(record: Record, plan: Plan, inputs: Inputs) -> None:
+def _note_command(record: Record, plan: Plan, inputs: Inputs, command: str) -> None:
     config = plan.arms[0].configs[0]
     record.update(
         without_gpu=plan.without_gpu,
         resources=plan.resources._asdict(),
-        command=this_command(),
+        command=command,
         environment=environment(),
         validation_rows=len(inputs.load(config.data).dataset.val),
         published=record.metadata.published or results.published_beside(effective(config)),
     )
 
 
+def _note_waiting(needed: Resources, show: Show) -> None:
+    """On a Ray that others use too, a study that waits for room would seem to hang."""
+    import ray
+
+    free = ray.available_resources()
+    cpus, gpus = free.get("CPU", 0), free.get("GPU", 0)
+    if cpus < needed.cpus or gpus < needed.gpus:
+        show(
+            f"Waiting for {needed.cpus} CPU and {needed.gpus:g} GPU, as Ray has only {cpus:g} CPU and {gpus:g} GPU "
+            "free. Other actors or tasks hold the rest."
+        )
+
+
 def _needs(plan: Plan) -> tuple[list[str], list[str]]:
-    settings = [effective(config) for arm in plan.arms for config in arm.configs]
-    paths = {own[key] for own in settings for key in TRAINER_PATH_KEYS if own.get(key) and Path(own[key]).is_absolute()}
-    return sorted(paths), ["scallopy"] * any(own.get("reasoner.engine") == "scallop" for own in settings)
+    """The files and the modules that every node must have."""
+    paths, modules = set(), set()
+    for arm in plan.arms:
+        for settings in map(effective, arm.configs):
+            paths |= {settings[key] for key in TRAINER_PATH_KEYS if settings.get(key)}
+            if settings.get("reasoner.engine") == "scallop":
+                modules.add("scallopy")
+    return sorted(path for path in paths if Path(path).is_absolute()), sorted(modules)

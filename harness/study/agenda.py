@@ -1,5 +1,7 @@
 """Which new jobs a plan still asks for, given the record: each search's trials, then each arm's seeds."""
 
+import itertools
+
 from dsrlm.config.settings import Settings, effective
 from dsrlm.training import data, identity
 from dsrlm.utils.errors import UserError
@@ -34,18 +36,18 @@ class Agenda:
                     return self._with_settings(Job(arm=arm.name, kind="trial", number=len(trials)), arm, params)
                 self._budgets[arm.name] = len(trials)
         # Seed by seed, so that a half-finished ablation already compares all its arms.
-        ready = [
-            (self.plan.seeds.index(seed), arm.name, seed) for arm in self.plan.arms for seed in self._seeds_left(arm)
-        ]
-        if not ready:
-            return None
-        _, name, seed = min(ready, key=lambda entry: entry[0])
-        job = self._seed_jobs[name]
-        return job.changed(number=seed, settings=job.settings and {**job.settings, "train.seed": seed})
+        seeds_left = {arm.name: self._seeds_left(arm) for arm in self.plan.arms}
+        for seed, name in itertools.product(self.plan.seeds, seeds_left):
+            if seed in seeds_left[name]:
+                job = self._seed_jobs[name]
+                return job.changed(number=seed, settings={**job.settings, "train.seed": seed} if job.settings else {})
+        return None
 
     def close_searches(self, unfinished: set[str]) -> None:
         """Fixes the seeds' settings of each arm whose search is over. `unfinished` are the keys of jobs under way."""
-        for arm in self.plan.arms if self.plan.seeds else ():
+        if not self.plan.seeds:
+            return
+        for arm in self.plan.arms:
             # The base comes first, as each arm is compared with it.
             if arm.name in self._seed_jobs or (arm.name != BASE and BASE not in self._seed_jobs):
                 continue

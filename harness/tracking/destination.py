@@ -9,7 +9,9 @@ from pathlib import Path
 from dsrlm.utils.errors import UserError
 from dsrlm.utils.redaction import HIDDEN, redact
 
-MLFLOW_UI = "MLFLOW_DISABLE_TELEMETRY=true MLFLOW_MODEL_CATALOG_URI= mlflow ui"
+# Without these, MLflow contacts its makers. It reads them when it is first imported.
+OFFLINE = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": ""}
+MLFLOW_UI = " ".join(f"{name}={value}" for name, value in OFFLINE.items()) + " mlflow ui"
 TIMEOUT_SECONDS = 10
 
 

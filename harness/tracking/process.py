@@ -4,20 +4,19 @@ There it can be ended when a store hangs, and started again when it has cached a
 its drivers print, secrets included, goes nowhere, and the study's own logging and environment stay as they are.
 """
 
-import contextlib
 import functools
 import math
 import os
-import pickle
+import queue
 import subprocess
-import sys
 import threading
 import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, cast
 
-from harness.tracking.destination import timeout_seconds
+from harness.tracking.destination import OFFLINE, timeout_seconds
 from harness.tracking.values import StoreError
+from harness.utils.child import Child
 
 if TYPE_CHECKING:
     from harness.tracking.client.writer import Writer
@@ -34,15 +33,16 @@ class ClientProcess:
     def __init__(self, uri: str) -> None:
         self.timeout = timeout_seconds()
         self.writer = cast("Writer", _Proxy(self._call))
-        self._environment = {name: value for name, value in os.environ.items() if name not in IGNORED} | {
-            "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
+        self._environment = {
+            **OFFLINE,
+            **{name: value for name, value in os.environ.items() if name not in IGNORED},
             "MLFLOW_TRACKING_URI": uri,
             "MLFLOW_HTTP_REQUEST_TIMEOUT": str(self.timeout),
             # A retried request could create a run twice. The mirror retries by itself, after looking.
             "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",
             "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
         }
-        self._child: subprocess.Popen[bytes] | None = None
+        self._child: Child | None = None
         self._due = math.inf
         self._closed = False
         self._lock = threading.Lock()
@@ -55,9 +55,7 @@ class ClientProcess:
         with self._lock:
             child, self._child = self._child, None
         if child:
-            child.kill()
-            with contextlib.suppress(OSError, ValueError, subprocess.TimeoutExpired):
-                child.communicate(timeout=1)
+            child.end()
 
     def close(self) -> None:
         self._closed = True
@@ -70,35 +68,22 @@ class ClientProcess:
             self._ask(child, "prepare", (), START_SECONDS)
         return self._ask(child, method, arguments, self.timeout)
 
-    def _start(self) -> subprocess.Popen[bytes]:
+    def _start(self) -> Child:
         with self._lock:
             if self._closed:
                 raise StoreError("the study has ended")
-            self._child = subprocess.Popen(
-                [sys.executable, "-P", "-m", "harness.tracking.client"],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.DEVNULL,
-                env=self._environment,
-                start_new_session=True,  # it still has to mark the runs after a Ctrl-C
-            )
+            self._child = Child("harness.tracking.client", self._environment, output=subprocess.DEVNULL)
             return self._child
 
-    def _ask(self, child: subprocess.Popen[bytes], method: str, arguments: tuple[object, ...], seconds: float) -> Any:
-        assert child.stdin and child.stdout
+    def _ask(self, child: Child, method: str, arguments: tuple[object, ...], seconds: float) -> Any:
         self._due = time.monotonic() + seconds
-        watchdog = threading.Timer(seconds + HUNG_SECONDS, child.kill)
-        watchdog.daemon = True
-        watchdog.start()
         try:
-            pickle.dump((method, arguments), child.stdin)
-            child.stdin.flush()
-            answer = pickle.load(child.stdout)
-        except (OSError, EOFError, ValueError, pickle.UnpicklingError):
+            child.send((method, arguments))
+            answer = child.receive(timeout=seconds + HUNG_SECONDS)
+        except (EOFError, queue.Empty):
             self.stop()
             raise StoreError("MLflow's client ended without an answer") from None
         finally:
-            watchdog.cancel()
             self._due = math.inf
         if isinstance(answer, StoreError):
             raise answer

@@ -22,7 +22,7 @@ STATUS = {
     "diverged": "FAILED",
     "failed": "FAILED",
 }
-ATTACHED = ("report.html", "best.yaml", "trials.csv", "arms.csv")
+ATTACHED = ("report.html", "best.yaml", "results.csv", "trials.csv", "arms.csv")
 
 
 class Wanted(NamedTuple):
@@ -52,13 +52,16 @@ def _of_summary(run: Run) -> Wanted:
 
 def _root(record: Record, jobs: Sequence[Job], live: bool) -> Run:
     study = record.metadata
-    status = "RUNNING" if live else "FINISHED" if record.metadata.concluded else "KILLED"
-    ended = study.started if live else max([study.started, *(job.updated for job in jobs)])
+    status, ended = "RUNNING", study.started
+    if not live:
+        status = "FINISHED" if study.concluded else "KILLED"
+        ended = max([study.started, *(job.updated for job in jobs)])
     tags = {"kind": study.kind, "without_gpu": study.without_gpu, **study.environment}
     # As the first artifact, it also shows early whether the artifact store can be written.
     artifacts = {"command.txt": redact(study.command).encode(errors="replace")}
     if status == "FINISHED":
-        artifacts |= {name: path.read_bytes() for name in ATTACHED if (path := record.folder / name).exists()}
+        files = [record.folder / name for name in ATTACHED]
+        artifacts |= {file.name: file.read_bytes() for file in files if file.exists()}
     run = Run(ROOT, study.name, None, status, study.started, ended, tags=tags, summary=None, artifacts=artifacts)
 
     if study.kind == "final" and not live:

@@ -50,7 +50,7 @@ PINNING = """
 import os, sys, time
 from pathlib import Path
 from dsrlm.training.progress import Report
-from harness.options import Options
+from harness.driver.protocol import Options
 from harness.spec.plan import plan_sweep
 from harness.spec.schema import SweepSpec
 from harness.driver.run import run_study

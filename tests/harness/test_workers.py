@@ -13,7 +13,7 @@ SWEEP = f"""
 import json
 from pathlib import Path
 from dsrlm.training.progress import Report
-from harness.options import Options
+from harness.driver.protocol import Options
 from harness.spec.plan import plan_sweep
 from harness.spec.schema import SweepSpec
 from harness.study.controller import Controller

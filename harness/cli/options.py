@@ -1,21 +1,9 @@
 """Command-line options that the commands share. This imports little, so that --help is quick."""
 
 import argparse
-from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
 from dsrlm.utils.command import Parser, user_path
-
-
-class Options(NamedTuple):
-    out: Path | None = None
-    address: str | None = None
-    dry_run: bool = False
-    accept_changed_code: bool = False
-
-    @classmethod
-    def of(cls, arguments: argparse.Namespace) -> "Options":
-        return cls(*(getattr(arguments, name) for name in cls._fields))
 
 
 def count(text: str) -> int:
@@ -32,3 +20,9 @@ def study_parser(command: str, description: str | None) -> Parser:
     parser.add_argument("--dry-run", action="store_true", help="validate and print the plan, without starting Ray")
     parser.add_code_option()
     return parser
+
+
+def study_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    """What `study_parser` adds, as the keywords of `run_sweep` and its kin."""
+    names = ("out", "address", "dry_run", "accept_changed_code")
+    return {"settings": arguments.set, **{name: getattr(arguments, name) for name in names}}

@@ -1,0 +1,35 @@
+"""A sweep's winner and its config, from the record alone. Nothing here validates settings, which would run plugins."""
+
+from pathlib import Path
+
+from dsrlm.config.settings import PATH_KEYS, Settings, dump_settings
+from dsrlm.utils.errors import UserError
+from harness.record.storage import Record
+from harness.record.types import Job, ranked
+
+
+def winner(record: Record) -> Job:
+    if record.metadata.kind != "sweep":
+        raise UserError(f"{record.folder} holds no sweep. Each of its trainings has its own config.yaml.")
+    trials = record.select("trial")
+    if leaders := ranked(trials):
+        return leaders[0]
+    note = next((f" Trial {job.number} is {job.state}: {job.cause}" for job in reversed(trials) if job.note), "")
+    raise UserError(f"no trial in {record.folder} is complete, so there is no winner.{note}")
+
+
+def settings_of(record: Record, job: Job) -> Settings:
+    return record.metadata.arms[job.arm].relocated(job)
+
+
+def exported(record: Record, job: Job) -> str:
+    """The trial's whole config, for any device: bf16 that `auto` chose would crawl on hardware without it."""
+    settings = {**settings_of(record, job), "train.device": "auto"}
+    if record.metadata.arms[job.arm].signature.get("train.precision") == "auto":
+        settings["train.precision"] = "auto"
+    return dump_settings(settings)
+
+
+def missing_files(record: Record, job: Job) -> list[Path]:
+    paths = [Path(value) for key, value in settings_of(record, job).items() if key in PATH_KEYS and value]
+    return [path for path in paths if path.is_absolute() and not path.exists()]

@@ -1,0 +1,100 @@
+"""What a study tells its user: the plan, its progress and the conclusion."""
+
+import contextlib
+import shlex
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from dsrlm.config.settings import DEFAULTS, effective, format_settings
+from harness.driver.protocol import LiveTable, Show, Table
+from harness.record.storage import Record
+from harness.record.types import Job, ranked
+from harness.spec.plan import Plan
+from harness.spec.resources import Capacity, slots
+from harness.study.comparability import ONE_VALIDATION, can_be_pruned
+from harness.tracking.destination import ui_command
+
+SHOWN_JOBS = 12
+
+
+def describe_plan(plan: Plan, folder: Path, capacity: Capacity | None) -> Iterator[str]:
+    yield f"{plan.kind.capitalize()} {plan.name}, in {folder}"
+    if plan.without_gpu:
+        yield "There is no GPU, so the spec's without_gpu part applies."
+    at_once = f"; {slots(plan.resources, capacity)} at once" if capacity else ""
+    yield f"Each training: {plan.resources.cpus} CPU, {plan.resources.gpus:g} GPU{at_once}"
+    base = plan.arms[0]
+    changed = {
+        key: value
+        for key, value in effective(base.configs[0]).items()
+        if value != DEFAULTS.get(key) and key not in base.space
+    }
+    yield f"Base: {format_settings(changed)}"
+    if plan.seeds:
+        yield f"Seeds: {', '.join(map(str, plan.seeds))}"
+    for arm in plan.arms:
+        if arm is not base:
+            yield f"Arm {arm.name}: {format_settings(arm.own)}"
+        if arm.space:
+            search = plan.search.model_dump(exclude_none=True)
+            if search["pruner"] != "none" and not can_be_pruned(arm):
+                search["pruner"] = f"none, as {ONE_VALIDATION}."
+            yield f"Search: {format_settings(search)}"
+        for key, dimension in arm.space.items():
+            replaced = f", in place of {arm.inherited[key]}" if key in arm.inherited else ""
+            yield f"  {key}: {dimension}{replaced}"
+
+
+@contextlib.contextmanager
+def progress(record: Record, show: Show, live_table: bool) -> Iterator[Callable[[Job], None]]:
+    """Yields the function to call when a job changes."""
+
+    def on_change(job: Job) -> None:
+        if live_table:
+            show(LiveTable(_latest_jobs(record)))
+        elif job.state != "running":
+            cause = f"\n  {job.cause}" if job.note else ""
+            show("  ".join(_row(record, job)) + cause)
+
+    if live_table:
+        show(LiveTable(_latest_jobs(record)))
+    try:
+        yield on_change
+    finally:
+        show(LiveTable(None))
+
+
+def show_conclusion(record: Record, show: Show) -> None:
+    from harness.analysis.findings import Findings  # slow to import, and a dry run has no use for it
+
+    findings = Findings(record)
+    show("\n" + "\n".join(findings.conclusion() + findings.notices()))
+    if len(findings.comparisons) > 1:
+        show(Table(*findings.arms_table()))
+    header, rows = findings.accuracy_table(brief=True)
+    names, *by_k = zip(header, *rows, strict=True)
+    show(Table(names, by_k))
+
+    show(f"Report: {record.folder / 'report.html'}\nNext:\n  {ui_command()}")
+    if record.metadata.kind == "sweep":
+        folder = record.folder.relative_to(Path.cwd()) if record.folder.is_relative_to(Path.cwd()) else record.folder
+        show(f"  python -m harness.export {shlex.quote(str(folder))} -o best.yaml")
+        show("  python -m harness.final best.yaml --seeds 3")
+
+
+def _latest_jobs(record: Record) -> Table:
+    jobs = list(record.jobs.values())
+    latest = sorted(jobs, key=lambda job: (job.state == "running", job.updated))[-SHOWN_JOBS:]
+    rows = [_row(record, job) for job in sorted(latest, key=lambda job: job.started)]
+    caption = f"{sum(job.state != 'running' for job in jobs)} finished"
+    leaders = ranked(record.select("trial"))
+    if leaders and record.metadata.kind == "sweep":
+        caption += f"; the best is trial {leaders[0].number}, at {leaders[0].score:.4f}"
+    return Table(("", "state", "done", "val/accuracy", "settings"), rows, caption)
+
+
+def _row(record: Record, job: Job) -> tuple[str, ...]:
+    arm = f"{job.arm}, " if record.metadata.kind == "ablation" else ""
+    done = job.reports[-1].progress if job.reports else 0
+    score = "" if job.score is None else f"{job.score:.4f}"
+    return f"{arm}{job.kind} {job.number}", job.state, f"{done:.0%}", score, format_settings(job.params)

@@ -1,0 +1,1 @@
+"""What several parts of the harness share. It imports none of them."""
