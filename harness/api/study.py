@@ -91,7 +91,7 @@ class Study:
 
     def write_report(self) -> Path:
         """Writes report.html, report/ and results.csv in the study's folder, and returns the first."""
-        from harness.analysis.report import write_report
+        from harness.reporting.report import write_report
 
         # Read again, or an old Study would replace the report of a later run.
         return write_report(Record(self.folder))

@@ -65,13 +65,15 @@ def progress(record: Record, show: Show, live_table: bool) -> Iterator[Callable[
 
 
 def show_conclusion(record: Record, show: Show) -> None:
-    from harness.analysis.findings import Findings  # slow to import, and a dry run has no use for it
+    # Slow to import, and a dry run has no use for them.
+    from harness.analysis.findings import Findings
+    from harness.reporting import sentences, tables
 
     findings = Findings(record)
-    show("\n" + "\n".join(findings.conclusion() + findings.notices()))
+    show("\n" + "\n".join([*sentences.conclusion(findings), *sentences.notices(findings)]))
     if len(findings.comparisons) > 1:
-        show(Table(*findings.arms_table()))
-    header, rows = findings.accuracy_table(brief=True)
+        show(Table(*tables.arms_table(findings)))
+    header, rows = tables.accuracy_table(findings, brief=True)
     names, *by_k = zip(header, *rows, strict=True)
     show(Table(names, by_k))
 
