@@ -20,11 +20,11 @@ from harness.tune.cluster import QUIET
 # The variable that keeps Ray on loopback also makes the command refuse a second node, so only that check is lifted.
 RAY_START = """
 from types import SimpleNamespace
-from unittest import mock
 from ray.scripts import scripts
+from harness.tune.compat import disable_metadata_query
+disable_metadata_query()
 scripts.ray_constants = SimpleNamespace(**vars(scripts.ray_constants) | {"ENABLE_RAY_CLUSTER": True})
-with mock.patch("ray._private.node.Node.start_api_server"):
-    scripts.main()
+scripts.main()
 """
 
 
@@ -85,7 +85,8 @@ def busy_workers(pid: int, title: str = "ray::Worker") -> list[psutil.Process]:
     workers = []
     for process in psutil.Process(pid).children(recursive=True):
         with contextlib.suppress(psutil.Error):
-            workers += [process] * " ".join(process.cmdline()).startswith(title)
+            if " ".join(process.cmdline()).startswith(title):
+                workers.append(process)
     return workers
 
 

@@ -1,4 +1,4 @@
-"""Strikes a sweep's driver, workers, nodes, checkpoints and MLflow server at random moments, then audits each trial."""
+"""Strikes a sweep's driver, workers, nodes, store, checkpoints and MLflow server at random, then audits each trial."""
 
 import argparse
 import contextlib
@@ -47,7 +47,7 @@ def before_step(config, step):
 """
 SIGNALS = {f"driver {number.name}": number for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL)}
 ON_A_WORKER = ("killed worker", "stalled worker", "bad worker")
-FAULTS = (*SIGNALS, *ON_A_WORKER, "killed node", "damaged checkpoint", "tracking outage")
+FAULTS = (*SIGNALS, *ON_A_WORKER, "killed node", "killed store", "damaged checkpoint", "tracking outage")
 EARLY_SHARE = 0.25  # of the faults strike during start-up or recovery
 STALL_SECONDS = 6
 
@@ -124,6 +124,8 @@ class Ordeal:
         elif fault == "killed node":
             kill_tree(self.spare.pid)
             self.spare = self.nodes.add_node(cpus=1)
+        elif fault == "killed store":
+            self._kill_store()
         elif fault == "damaged checkpoint":
             self._damage_checkpoint()
         else:
@@ -142,6 +144,12 @@ class Ordeal:
             kill_tree(worker.pid, signal.SIGSTOP if fault == "stalled worker" else signal.SIGKILL)
         wait_for(lambda: not is_alive(worker))  # only the harness can end the first two
         (self.work / "hook" / str(worker.pid)).unlink(missing_ok=True)
+
+    def _kill_store(self) -> None:
+        while not (stores := busy_workers(self.nodes.nodes[0].pid, "ray::Mailbox")):
+            self._progress()
+        for store in stores:  # that of a killed driver may linger
+            kill_tree(store.pid)
 
     def _damage_checkpoint(self) -> None:
         """While the driver is down, so that the checkpoint is needed."""

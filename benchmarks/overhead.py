@@ -38,7 +38,7 @@ def score(settings: dict[str, float], step: int) -> float:
     return step / REPORTS / (1 + sum(math.log(settings[key] / 0.1) ** 2 for key in RANGES))
 
 
-def trivial_training(spec: TrialSpec) -> Iterator[TrialResult]:
+def trivial_training(spec: TrialSpec, on_step: object) -> Iterator[TrialResult]:
     for step in range(1, REPORTS + 1):
         report = Report(step, step / REPORTS, 0.0, {"val/accuracy": score(spec.settings, step)})
         yield TrialResult("running" if step < REPORTS else "complete", report, spec.settings)

@@ -3,7 +3,7 @@
 import json
 import os
 import socket
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from dsrlm.config.sections import Config
@@ -12,12 +12,13 @@ from dsrlm.training import identity
 from dsrlm.training.types import TrialResult, TrialSpec
 from dsrlm.utils.environment import environment
 from dsrlm.utils.errors import DamagedCheckpoint
-from harness.tune.watchdog import timing_steps
 
 LOGGED_RULES = 150
 
 
-def run_training(spec: TrialSpec) -> Iterator[TrialResult]:
+def run_training(
+    spec: TrialSpec, on_step: Callable[[int, int], None] = lambda done, next_validation: None
+) -> Iterator[TrialResult]:
     """One result for each validation; the last one brings the training's files."""
     from dsrlm.models.dsr.model import DsrLm
     from dsrlm.training import checkpoint, folder
@@ -40,8 +41,8 @@ def run_training(spec: TrialSpec) -> Iterator[TrialResult]:
     }
 
     while not trainer.finished:
-        with timing_steps(last=trainer.stops[len(trainer.reports)]) as on_step:
-            report = trainer.advance(on_step)
+        on_step(trainer.step, trainer.stops[len(trainer.reports)])
+        report = trainer.advance(lambda done: on_step(done, trainer.stops[len(trainer.reports)]))
         model = trainer.model
         rules = model.rules.in_words()[:LOGGED_RULES] if isinstance(model, DsrLm) and trainer.best is report else ()
         if not trainer.finished:

@@ -84,7 +84,7 @@ def run_study(
                         cluster.check_nodes(*_needs(plan))
                     else:
                         ray_session.enter_context(cluster.connect(None))
-                    from harness.tune import runner  # imports Ray, which `connect` has to prepare
+                    from harness.tune import run as runner  # imports Ray, which `connect` has to prepare
 
                     runner.run(controller, training)
             finally:

@@ -42,7 +42,8 @@ class Job(Stored):
     errors: int = 0  # exceptions since it last made progress
     deaths: int = 0  # of its workers, since then
     own_fault: bool = False  # it failed on a sound worker
-    paused: bool = False  # pruned only because search.hours ran out
+    paused: bool = False  # pruned only for now: it keeps its checkpoint
+    awaits_promotion: bool = False  # paused by the search, and not because search.hours ran out
     passed: float = 0.0  # the share of it that the pruner had let through before it had to start again
     started: float = 0.0
     updated: float = 0.0
@@ -128,7 +129,7 @@ class WorkerInfo(NamedTuple):
         return self.node, self.gpus
 
 
-Training = Callable[[TrialSpec], Iterator[TrialResult]]
+Training = Callable[[TrialSpec, Callable[[int, int], None]], Iterator[TrialResult]]
 
 
 def ranked(jobs: Sequence[Job]) -> list[Job]:

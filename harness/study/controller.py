@@ -2,7 +2,8 @@
 
 import json
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from enum import Enum
 
 from dsrlm.config.settings import validate
 from dsrlm.training.identity import InputsChanged
@@ -25,6 +26,14 @@ ERROR_FILE = "error.txt"
 PRECISION = "train.precision"
 
 
+class Decision(Enum):
+    """What becomes of a trial after a result."""
+
+    CONTINUE = "continue"
+    PAUSE = "pause"  # it gives up its worker, and keeps its checkpoint for `Controller.promote`
+    STOP = "stop"
+
+
 class Controller:
     def __init__(self, plan: Plan, record: Record, inputs: Inputs, say: Callable[[str], None]) -> None:
         """Changes no file, so that a dry run can ask what is left to do."""
@@ -32,7 +41,7 @@ class Controller:
         self.on_change: Callable[[Job], None] = lambda job: None
         self.agenda = Agenda(plan, record, inputs)
         self.policy = failures.FailurePolicy(has_results=bool(record.arms_with_results()))
-        self.active: dict[str, WorkerInfo] = {}
+        self.active: dict[str, WorkerInfo | None] = {}  # by key; None while its worker is being started
         self._damaged: dict[str, str] = {}  # by key, what is wrong with its files
         self._restarted: set[str] = set()
         self._waiting = [job.key for job in record.jobs.values() if self._is_owed(job)]
@@ -46,26 +55,24 @@ class Controller:
         new = self.agenda.size()
         return 0 if new and self.policy.halted else len(self._waiting) + new
 
-    def take(self, worker: WorkerInfo, suspects_only: bool = False) -> Job | None:
-        self.policy.started(worker)
-        if not self.demand() or self.policy.is_resting(worker):
+    def finished(self) -> bool:
+        return self.out_of_time() or not (self.active or self.demand())
+
+    def take(self, worker: WorkerInfo | None) -> Job | None:
+        """The job for a free slot. `worker` is the one that is idle there, if any."""
+        job = self._choose(sound=worker is not None and self.policy.is_sound(worker)) if self.demand() else None
+        if job is None:
             return None
-        waiting = sorted((self.record.jobs[key] for key in self._waiting), key=failures.suspicion)
-        if suspects_only:
-            waiting = [job for job in waiting if failures.suspicion(job)]
-        job = None
-        if waiting and (self.policy.is_sound(worker) or not failures.suspicion(waiting[0])):
-            job = self._resume(waiting[0])
-        elif not suspects_only:
-            # An untried worker proves itself on a new job, if there is one. A job that has failed twice waits for a
-            # sound worker, if one may yet come.
-            job = self._new_job()
-            if not job and waiting and (failures.suspicion(waiting[0]) < 2 or not self.active):
-                job = self._resume(waiting[0])
-        if job:
-            self.active[job.key] = worker
-            return self._save(job)
-        return None
+        self.active[job.key] = worker
+        return self._save(job)
+
+    def start(self, key: str, worker: WorkerInfo) -> bool:
+        """The job has reached this worker. False if the worker's GPU or node rests, so that the job waits again."""
+        self.policy.started(worker)
+        self.active[key] = worker
+        if self.policy.is_resting(worker):
+            self.release(key)
+        return key in self.active
 
     def spec_of(self, job: Job) -> TrialSpec:
         metadata = self.record.metadata
@@ -85,8 +92,8 @@ class Controller:
             checkpoint.read_bytes() if job.reports and checkpoint.is_file() else b"",
         )
 
-    def accept(self, key: str, result: TrialResult) -> bool:
-        """Files first, then the record, so that a kill between them repeats a step and loses none. True to go on."""
+    def accept(self, key: str, result: TrialResult) -> Decision:
+        """Files first, then the record, so that a kill between them repeats a step and loses none."""
         job = self.record.jobs[key]
         if result.status == "inputs changed":
             raise InputsChanged(result.note)
@@ -97,11 +104,10 @@ class Controller:
         if ran and self._precision() not in ("auto", ran):
             self._damaged[key] = f"its worker chose {ran}, unlike the study's first"
         if key in self._damaged:
-            del self.active[key]
-            self._waiting.insert(0, key)
-            return False
+            self.release(key)
+            return Decision.STOP
 
-        job = self.policy.progressed(job, self.active[key]).changed(state=result.status, note=result.note)
+        job = self.policy.progressed(job, self._worker_of(key)).changed(state=result.status, note=result.note)
         if result.report:
             job = job.changed(
                 reports=(*job.reports, result.report),
@@ -109,11 +115,12 @@ class Controller:
                 about=result.about,
                 codes=tuple(self.record.metadata.codes_after(job)),
             )
-        if job.state == "running" and job.kind == "trial" and job.reports[-1].progress > job.passed:
-            rivals = [other for other in self.record.select("trial", job.arm) if other.key != key]
-            if should_prune(job.reports, rivals, self.plan.search.pruner):
-                job = job.changed(state="pruned")
-        if job.state == "running" and result.checkpoint:
+        decision = self.judge(job) if job.state == "running" else Decision.STOP
+        if decision is Decision.PAUSE:
+            job = job.changed(state="pruned", paused=True, awaits_promotion=True)
+        elif decision is Decision.STOP and job.state == "running":
+            job = job.changed(state="pruned")
+        if decision is not Decision.STOP and result.checkpoint:
             write_atomically(artifacts.checkpoint_of(self.record, job), result.checkpoint)
         if result.files:
             write_files(self.record.folder_of(job), result.files)
@@ -121,19 +128,48 @@ class Controller:
         job = self._save(job, result)
         if job.state == "complete" and job.kind == "trial":
             artifacts.drop_beaten_weights(self.record, job.arm, job)
-        if job.state != "running":
+        if decision is not Decision.CONTINUE:
             del self.active[key]
             self._look_ahead()
-        return job.state == "running"
+        return decision
+
+    def judge(self, job: Job) -> Decision:
+        """Of a job that has just reported, and has further to go."""
+        if job.kind != "trial" or job.reports[-1].progress <= job.passed:
+            return Decision.CONTINUE
+        rivals = [other for other in self.record.select("trial", job.arm) if other.key != job.key]
+        return Decision.STOP if should_prune(job.reports, rivals, self.plan.search.pruner) else Decision.CONTINUE
+
+    def promote(self, key: str) -> None:
+        """Asks for a trial that `judge` has paused. It goes on from its checkpoint, ahead of any new one."""
+        if self.record.jobs[key].awaits_promotion:
+            self._waiting.append(key)
+            self._save(self.record.jobs[key].changed(awaits_promotion=False))
+
+    def release(self, key: str) -> None:
+        """The job waits for another worker, through no fault of its own."""
+        del self.active[key]
+        self._waiting.insert(0, key)
 
     def set_back(self, key: str, note: str, raised: bool = False) -> None:
         """The job raised, or its worker died or stalled."""
-        job = self.policy.set_back(self.record.jobs[key], self.active.pop(key), redact(note), raised)
+        job = self.policy.set_back(self.record.jobs[key], self._worker_of(key), redact(note), raised)
+        del self.active[key]
         if job.state == "running":
             self.say(f"{job.name}: it goes on with another worker. {job.cause}")
             self._waiting.append(key)
         self._save(job)
         self._look_ahead()
+
+    def restart(self, cause: str, suspects: Sequence[str] = ()) -> None:
+        """All workers are gone. `suspects` are the keys of the jobs that may be why; only a lone one is blamed."""
+        self.policy.restarted(cause, suspects)
+        if len(suspects) == 1:
+            self.set_back(suspects[0], cause)
+        else:
+            self.say(f"{cause} The running trainings go on from their checkpoints.")
+        for key in list(self.active):
+            self.release(key)
 
     def out_of_time(self) -> bool:
         """`search.hours` counts all the runs of a sweep together."""
@@ -172,6 +208,29 @@ class Controller:
                 f"{last.cause}\nMore is in {self.record.folder_of(last) / ERROR_FILE}"
             )
 
+    def _choose(self, sound: bool) -> Job | None:
+        waiting = sorted((self.record.jobs[key] for key in self._waiting), key=failures.suspicion)
+        if self.policy.in_doubt:
+            doubtful = [job for job in waiting if job.key in self.policy.in_doubt]
+            return self._resume(doubtful[0]) if doubtful and len(self.active) < self.policy.doubtful_at_once else None
+        suspects = [job for job in waiting if failures.suspicion(job)]
+        if suspects and sound:  # which settles whose fault the failure was
+            return self._resume(suspects[0])
+        if len(waiting) > len(suspects):
+            return self._resume(waiting[0])
+        # An untried worker proves itself on a new job, if there is one.
+        if job := self._new_job():
+            return job
+        # A job that has failed twice waits for a sound worker, if one may yet come.
+        if suspects and (failures.suspicion(suspects[0]) < 2 or not self.active):
+            return self._resume(suspects[0])
+        return None
+
+    def _worker_of(self, key: str) -> WorkerInfo:
+        worker = self.active[key]
+        assert worker, "the job has not started"
+        return worker
+
     def _precision(self) -> str:
         """What `auto` came to in the study's first training. Other hardware follows it, or its scores would differ."""
         arms = self.record.metadata.arms
@@ -191,7 +250,7 @@ class Controller:
                 return self._find_damage(job, tested=True, with_weights=self.plan.kind == "final")
             return job.state != "diverged"  # an arm needs every seed
         if job.state != "failed":
-            return not job.settled
+            return not job.settled and not job.awaits_promotion
         if self.record.select("seed", None if job.arm == BASE else job.arm):
             return False  # seeds have been trained with the search's result, so it must stand
         return not job.own_fault or not ranked(self.record.select("trial", job.arm))

@@ -2,7 +2,9 @@
 
 - A faulty worker: the job goes on when another takes it. The worker is replaced, and its GPU or node rests a while.
 - Faulty settings: the job fails again, on a sound worker. It is `failed`.
-- A stall, which `execution.watchdog` notices, counts as the worker's death.
+- A stall, which the watchdog notices, counts as the worker's death.
+- Too little memory: Ray kills innocent workers too. The jobs that ran go on half as many at a time, until each has made
+  progress, or one runs out of memory alone, which counts as its worker's death.
 - A damaged file, which its checksum shows: that training starts again.
 - A fault of the whole study: job after job fails, and none makes progress. The command stops.
 
@@ -12,6 +14,7 @@ lasts until its process exits.
 
 import time
 from collections import Counter
+from collections.abc import Collection
 
 from dsrlm.utils.errors import UserError
 from harness.record.types import Job, WorkerInfo
@@ -20,19 +23,21 @@ ERRORS_TO_BLAME, MAX_ERRORS = 2, 3
 MAX_DEATHS = 5
 # Different jobs that fail in a row before the command stops: in a study with no result yet, and in any other.
 FIRST_STREAK, LATER_STREAK = 4, 10
-MAX_FAILED_STARTS = 10
+MAX_FAILED_STARTS = MAX_RESTARTS = 10
 FIRST_REST, LONGEST_REST = 15.0, 300.0  # seconds
 
 
 class FailurePolicy:
     def __init__(self, has_results: bool) -> None:
         self.places = 1  # the GPUs, or nodes, that a worker can be put on
+        self.in_doubt: set[str] = set()  # the keys of the jobs that may have used up the memory
+        self.doubtful_at_once = 1
         self._has_results = has_results
         self._sound: set[WorkerInfo] = set()
         self._strikes: Counter[tuple[str, str]] = Counter()  # setbacks in a row, by place
         self._rests_until: dict[tuple[str, str], float] = {}
         self._streak: set[str] = set()
-        self._failed_starts = 0
+        self._failed_starts = self._restarts = 0
 
     def started(self, worker: WorkerInfo) -> None:
         self._failed_starts = 0
@@ -43,11 +48,21 @@ class FailurePolicy:
         if self._failed_starts >= MAX_FAILED_STARTS:
             raise UserError(f"{MAX_FAILED_STARTS} workers in a row died as they started: {cause}")
 
+    def restarted(self, cause: str, suspects: Collection[str]) -> None:
+        if suspects:
+            self.in_doubt, self.doubtful_at_once = set(suspects), max(1, len(suspects) // 2)
+        if len(suspects) != 1:  # a job's own deaths have their own bound
+            self._restarts += 1
+        if self._restarts >= MAX_RESTARTS:
+            raise UserError(f"the trials were restarted {MAX_RESTARTS} times, and none made progress. {cause}")
+
     def progressed(self, job: Job, worker: WorkerInfo) -> Job:
         self._has_results = True
         self._sound.add(worker)
         self._strikes[worker.place] = 0
         self._streak.clear()
+        self._restarts = 0
+        self.in_doubt.discard(job.key)
         return job.changed(errors=0, deaths=0, note="")
 
     def set_back(self, job: Job, worker: WorkerInfo, note: str, raised: bool) -> Job:
@@ -62,10 +77,10 @@ class FailurePolicy:
         job = job.changed(errors=job.errors + raised, deaths=job.deaths + (not raised), note=note)
         if job.deaths >= MAX_DEATHS:
             note += f"\nIts worker died or stalled {MAX_DEATHS} times in a row. Is it out of memory?"
-            return job.changed(state="failed", own_fault=sound, note=note)
-        if raised and job.errors >= (ERRORS_TO_BLAME if sound else MAX_ERRORS):
-            return job.changed(state="failed", own_fault=sound)
-        return job
+        elif not raised or job.errors < (ERRORS_TO_BLAME if sound else MAX_ERRORS):
+            return job
+        self.in_doubt.discard(job.key)
+        return job.changed(state="failed", own_fault=sound, note=note)
 
     def is_sound(self, worker: WorkerInfo) -> bool:
         return worker in self._sound

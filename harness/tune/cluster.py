@@ -4,17 +4,18 @@ import contextlib
 import importlib.util
 import logging
 import os
+import secrets
 import signal
 import socket
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from unittest import mock
 
 from dsrlm.training.identity import Code, code_changes, read_code, running_code
 from dsrlm.utils.environment import environment
 from dsrlm.utils.errors import UserError
 from harness.spec.resources import Capacity, Resources, this_machine
+from harness.tune.compat import disable_metadata_query
 from harness.tune.reaper import reaping
 
 QUIET = {
@@ -29,7 +30,9 @@ QUIET = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
     "TUNE_GLOBAL_CHECKPOINT_S": "1000000000",
+    "TUNE_MAX_PENDING_TRIALS_PG": "1000000000",  # the searcher counts the free slots itself
 }
+SILENT = {"logging_level": logging.ERROR, "log_to_driver": False}
 LONGEST_TEMP_PATH = 24  # Ray's sockets lie below it, and a socket's whole path has about 107 bytes
 
 
@@ -38,6 +41,8 @@ def connect(address: str | None) -> Iterator[Capacity]:
     os.environ.update(QUIET)
     if address is None:
         os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # binds loopback, on Linux too; read at import
+        if "RAY_AUTH_MODE" not in os.environ:  # older versions would let any user of this machine in
+            os.environ.update(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex(32))
     import ray
 
     on_terminate = signal.getsignal(signal.SIGTERM)
@@ -71,13 +76,10 @@ def check_nodes(paths: Sequence[str], modules: Sequence[str]) -> None:
     source = environment()["code"].partition(",")[0]
     for node in ray.nodes():
         if node["Alive"] and node["Resources"].get("CPU"):
-            here = NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
+            there = NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
+            task = ray.remote(_missing).options(num_cpus=0, scheduling_strategy=there)
             try:
-                missing = ray.get(
-                    ray.remote(_missing)
-                    .options(num_cpus=0, scheduling_strategy=here)
-                    .remote(paths, modules, source, running_code())
-                )
+                missing = ray.get(task.remote(paths, modules, source, running_code()))
             except ray.exceptions.RayTaskError as error:
                 missing = [f"a working dsrlm ({str(error).strip().splitlines()[-1]})"]
             except ray.exceptions.RayError:  # the node has just died, and will get no trial
@@ -105,7 +107,7 @@ def _join(address: str) -> None:
         if address != "auto":  # Ray itself would retry for many minutes
             host, _, port = address.rpartition(":")
             socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
-        ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+        ray.init(address, **SILENT)
     except (OSError, ValueError) as error:
         raise UserError(
             f"--address: cannot join Ray at {address} ({error}). Give HOST:PORT or auto, on a node of the cluster."
@@ -116,13 +118,5 @@ def _start(scratch: str) -> None:
     import ray
 
     cpus, gpus = this_machine()
-    # The API server asks the cloud metadata addresses where it runs, whatever the settings. Nothing here needs it.
-    with mock.patch("ray._private.node.Node.start_api_server"):
-        ray.init(
-            "local",
-            num_cpus=cpus,
-            num_gpus=int(gpus),
-            _temp_dir=scratch,
-            logging_level=logging.ERROR,
-            log_to_driver=False,
-        )
+    disable_metadata_query()
+    ray.init("local", num_cpus=cpus, num_gpus=int(gpus), _temp_dir=scratch, **SILENT)

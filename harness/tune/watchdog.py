@@ -1,19 +1,18 @@
-"""Notices a worker that has stalled: stopped, waiting for ever, or spinning in one training step.
+"""Notices a worker that has stalled: stopped, or waiting for ever. (One that spins in a step ends itself.)
 
 Silence alone proves nothing, as hours may pass between two validations. So a probe on the worker's node watches
 whether its process still does anything.
 """
 
 import contextlib
-import faulthandler
 import os
-import sys
 import time
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import psutil
+import ray
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from dsrlm.utils.errors import UserError
 from harness.record.types import WorkerInfo
@@ -29,23 +28,6 @@ def stall_seconds() -> int:
     if not text.isdecimal() or not int(text):
         raise UserError(f"DSRLM_STALL_SECONDS is {text!r}, but must be a whole number from 1 up")
     return int(text)
-
-
-@contextlib.contextmanager
-def timing_steps(last: int) -> Iterator[Callable[[int], None]]:
-    """In a worker: ends the process if a step never does, as when it spins on a GPU that hangs."""
-    allowed = STEP_ALLOWANCE * stall_seconds()
-
-    def on_step(done: int) -> None:
-        faulthandler.cancel_dump_traceback_later()
-        if done < last:  # a validation takes as long as its rows need
-            faulthandler.dump_traceback_later(allowed, exit=True, file=sys.__stderr__ or sys.stderr)
-
-    try:
-        on_step(0)
-        yield on_step
-    finally:
-        faulthandler.cancel_dump_traceback_later()
 
 
 class Activity(NamedTuple):
@@ -84,9 +66,8 @@ class Probe:
 
 
 def _bytes_moved(process: psutil.Process) -> int:
-    with contextlib.suppress(
-        AttributeError, ValueError, NotImplementedError, psutil.AccessDenied
-    ):  # not on all systems
+    """0 on a system that does not count them."""
+    with contextlib.suppress(AttributeError, ValueError, NotImplementedError, psutil.AccessDenied):
         counters = process.io_counters()
         return int(counters.read_chars + counters.write_chars)
     return 0
@@ -123,8 +104,6 @@ class Watchdog:
         return stalled
 
     def _has_stalled(self, worker: WorkerInfo, watch: _Watch) -> bool:
-        import ray
-
         watch.silent_ticks += 1
         if watch.asked and ray.wait([watch.asked], timeout=0)[0]:
             try:
@@ -148,9 +127,6 @@ class Watchdog:
         return False
 
     def _probe(self, node: str) -> Any:
-        import ray
-        from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
-
         if node not in self._probes:
             there = NodeAffinitySchedulingStrategy(node, soft=False)
             self._probes[node] = ray.remote(Probe).options(num_cpus=0, scheduling_strategy=there).remote()

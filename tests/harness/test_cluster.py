@@ -2,13 +2,17 @@
 
 import random
 import subprocess
-import sys
 
 import pytest
 
 from benchmarks import faults
 from benchmarks.cluster import busy_workers, cluster, free_port, kill_tree, wait_for
+from dsrlm.config.settings import validate
+from dsrlm.training import data
+from dsrlm.training.loop import run_training
+from dsrlm.training.types import TrialSpec
 from harness.record.storage import Record
+from tests.harness.scenarios import play
 from tests.helpers import GRAPH_SWEEP, run, start
 
 
@@ -45,49 +49,26 @@ def test_nodes_need_not_share_the_drivers_folder(tmp_path):
     assert (tmp_path / "out/best/weights.safetensors").exists()
 
 
-# Each trial reports what its process sees, once as many run as should fit.
-PINNING = """
-import os, sys, time
-from pathlib import Path
-from dsrlm.training.progress import Report
-from harness.options import Options
-from harness.spec.plan import plan_sweep
-from harness.spec.schema import SweepSpec
-from harness.driver.run import run_study
-from dsrlm.training.types import TrialResult
-
-for name, gpus, cpus, at_once in (("whole", 1, 1, 2), ("half", 0.5, 1, 4), ("none", 0, 2, 2)):
-    def training(spec, meeting=Path(name + "-meeting").resolve(), at_once=at_once):
-        (meeting / str(os.getpid())).mkdir(parents=True)
-        while len(list(meeting.iterdir())) < at_once:
-            time.sleep(0.05)
-        about = {key: os.environ[key] for key in ("CUDA_VISIBLE_DEVICES", "OMP_NUM_THREADS")}
-        yield TrialResult("complete", Report(1, 1, 0, {"val/accuracy": 0}), spec.settings, about)
-
-    spec = SweepSpec.model_validate({
-        "name": name,
-        "base": {"data.path": "generated", "data.rows": 200, "data.eval_rows": 4, "model.backbone": "bilstm"},
-        "space": {"loss.w2": {"low": 0, "high": 1}}, "search": {"trials": at_once},
-        "resources": {"gpus": gpus, "cpus": cpus},
-    })
-    make_plan = lambda capacity: plan_sweep(spec, Path(), {}, capacity)
-    run_study(make_plan, Options(address=sys.argv[1]), training, lambda *_: None)
-"""
+def test_a_paused_trial_goes_on_on_another_node_and_ends_as_an_undisturbed_one(tmp_path):
+    seen = play("pausing", tmp_path)
+    assert seen["tune_states"] == ["RUNNING", "PAUSED", "RUNNING"] and seen["tune_trials"] == 1
+    assert seen["nodes"] == 2
+    [trial] = Record(tmp_path).select("trial")
+    undisturbed = list(run_training(TrialSpec(trial.settings, data.load(validate(trial.settings).data).dataset)))
+    assert [report.metrics for report in trial.reports] == [result.report.metrics for result in undisturbed]
+    assert (tmp_path / "trials/0/weights.safetensors").read_bytes() == undisturbed[-1].files["weights.safetensors"]
 
 
-def test_each_trial_sees_just_its_own_devices_and_threads(tmp_path):
-    with cluster() as nodes:
-        nodes.environment |= {"OMP_NUM_THREADS": "7", "CUDA_VISIBLE_DEVICES": "0,1"}
-        nodes.add_node(cpus=4, gpus=2)
-        subprocess.run(
-            [sys.executable, "-c", PINNING, nodes.address], cwd=tmp_path, env=nodes.environment, check=True, timeout=300
-        )
+def test_each_trial_sees_just_its_own_devices_and_threads_and_avoids_a_faulty_gpu(tmp_path):
+    seen = play("pinning", tmp_path)
     for name, devices, threads in (("whole", "0 1", 1), ("half", "0 0 1 1", 1), ("none", " ", 2)):
-        jobs = Record(tmp_path / "runs" / name).select("trial")
+        jobs = Record(tmp_path / name).select("trial")
         assert sorted(job.about["CUDA_VISIBLE_DEVICES"] for job in jobs) == devices.split(" ")
         assert {(job.about["OMP_NUM_THREADS"], job.settings["train.threads"]) for job in jobs} == {
             (str(threads), threads)
         }
+    [trial] = Record(tmp_path / "faulty").select("trial")
+    assert (trial.state, trial.about["CUDA_VISIBLE_DEVICES"], seen["setbacks"]) == ("complete", "1", 1)
 
 
 def test_an_address_with_no_cluster_is_refused():

@@ -18,11 +18,12 @@ from harness.spec.plan import plan_ablation, plan_sweep
 from harness.spec.resources import Resources
 from harness.spec.schema import AblationSpec, SweepSpec
 from harness.study import comparability, failures
-from harness.study.controller import Controller
+from harness.study.controller import Controller, Decision
 
 STEPS = 8
 BASE = {"data": {"path": "generated", "rows": 40, "eval_rows": 4}, "model": {"backbone": "bilstm"}}
 RANGE = {"loss.w2": {"low": 0, "high": 1}}
+ONE_CPU = [Resources(1, 0)]
 PIDS = itertools.count(1)
 
 
@@ -30,9 +31,9 @@ def new_worker(gpu="0"):
     return WorkerInfo("node", gpu, next(PIDS), 0.0)
 
 
-def controller_for(folder, schema=SweepSpec, **spec):
+def controller_for(folder, schema=SweepSpec, capacity=ONE_CPU, **spec):
     spec = schema.model_validate({"name": "made up", "base": BASE, "space": RANGE, **spec})
-    plan = (plan_sweep if schema is SweepSpec else plan_ablation)(spec, Path(), {}, [Resources(1, 0)])
+    plan = (plan_sweep if schema is SweepSpec else plan_ablation)(spec, Path(), {}, capacity)
     record, inputs = Record(folder, Metadata(id="1", kind=plan.kind, name="made up", started=0)), comparability.Inputs()
     comparability.adopt(record, plan, inputs, {})
     comparability.adopt_code(record, accept_changed_code=False)
@@ -52,24 +53,33 @@ def result_of(job):
     return TrialResult("complete", report, job.settings, files=files | {"run.json": json.dumps(run).encode()})
 
 
+def report(controller, job):
+    return controller.accept(job.key, result_of(controller.record.jobs[job.key]))
+
+
 def finish(controller, job):
-    while controller.accept(job.key, result_of(controller.record.jobs[job.key])):
+    while report(controller, job) is Decision.CONTINUE:
         pass
+
+
+def start(controller, worker):
+    """The job that starts on this worker, if any."""
+    job = controller.take(worker)
+    return job if job and controller.start(job.key, worker) else None
 
 
 def work(controller, reports=10_000, raises=lambda job: False):
     """One worker at a time, which is replaced when it raises."""
     worker = new_worker()
-    while job := controller.take(worker):
+    while job := start(controller, worker):
         if raises(job):
             controller.set_back(job.key, "no model", raised=True)
             worker = new_worker()
             continue
-        while True:
+        while job.key in controller.active:
             if (reports := reports - 1) < 0:
                 return controller.record
-            if not controller.accept(job.key, result_of(controller.record.jobs[job.key])):
-                break
+            report(controller, job)
     return controller.record
 
 
@@ -139,8 +149,8 @@ def test_a_gpu_on_which_every_worker_raises_rests_and_fails_no_trial(tmp_path, m
     controller = controller_for(tmp_path, search={"trials": 40, "pruner": "none"})
     controller.policy.places, sound, raised = 2, new_worker("1"), 0
     while controller.demand():
-        running = controller.take(sound)
-        while job := controller.take(new_worker("0")):
+        running = start(controller, sound)
+        while job := start(controller, new_worker("0")):
             controller.set_back(job.key, "CUDA error", raised=True)
             raised += 1
         if running:
@@ -156,7 +166,8 @@ def test_a_job_that_failed_twice_waits_for_the_sound_worker(tmp_path):
         controller.set_back(controller.take(new_worker()).key, "CUDA error", raised=True)
     assert controller.take(new_worker()) is None
     finish(controller, slow)
-    finish(controller, controller.take(sound, suspects_only=True))
+    assert controller.demand() == 1
+    finish(controller, controller.take(sound))
     assert states(controller.record) == ["complete"] * 2
 
 
@@ -216,7 +227,7 @@ def test_a_trial_that_starts_again_is_not_pruned_where_it_had_passed(tmp_path):
     controller, worker = controller_for(tmp_path, **spec), new_worker()
     weak = controller.take(worker)
     for _ in range(5):
-        controller.accept(weak.key, result_of(controller.record.jobs[weak.key]))
+        report(controller, weak)
     work(controller)
     controller.accept(weak.key, TrialResult("damaged checkpoint"))
     assert states(work(controller))[0] == "complete"
@@ -285,12 +296,12 @@ def test_searched_files_may_move_but_not_trade_their_content(tmp_path):
 def test_a_study_keeps_to_the_precision_of_its_first_training(tmp_path, tiny):
     controller = controller_for(tmp_path, base=BASE | {"model": {"backbone": tiny["bert"]}})
     jobs = [controller.take(new_worker()) for _ in range(2)]
-    goes_on = [
+    decisions = [
         controller.accept(job.key, result_of(job.changed(settings=job.settings | {"train.precision": precision})))
         for job, precision in zip(jobs, ("fp32", "bf16"), strict=True)
     ]
     again = controller.take(new_worker())
-    assert (goes_on, again.key, again.reports) == ([True, False], jobs[1].key, ())
+    assert (decisions, again.key, again.reports) == ([Decision.CONTINUE, Decision.STOP], jobs[1].key, ())
     assert controller.spec_of(again).settings["train.precision"] == "fp32"
 
 
@@ -313,7 +324,7 @@ def test_a_trial_that_makes_progress_between_its_setbacks_does_not_fail(tmp_path
     controller = controller_for(tmp_path, search={"trials": 1})
     for _ in range(STEPS):
         job = controller.take(new_worker())
-        if controller.accept(job.key, result_of(job)):
+        if report(controller, job) is Decision.CONTINUE:
             controller.set_back(job.key, "CUDA error", raised=True)
     assert states(controller.record) == ["complete"]
 
@@ -321,8 +332,46 @@ def test_a_trial_that_makes_progress_between_its_setbacks_does_not_fail(tmp_path
 def test_a_gpu_that_failed_gives_way_to_one_that_is_still_untried(tmp_path):
     controller = controller_for(tmp_path, search={"trials": 1})
     controller.policy.places = 2
-    controller.set_back(controller.take(new_worker("0")).key, "CUDA error", raised=True)
-    assert controller.take(new_worker("0")) is None and controller.take(new_worker("1"))
+    controller.set_back(start(controller, new_worker("0")).key, "CUDA error", raised=True)
+    assert start(controller, new_worker("0")) is None
+    assert start(controller, new_worker("1")).errors == 1
+
+
+def test_a_paused_trial_waits_for_its_promotion_across_commands(tmp_path):
+    spec = {"search": {"trials": 2, "pruner": "none"}}
+    controller = controller_for(tmp_path, **spec)
+    controller.judge = lambda job: Decision.PAUSE if len(job.reports) == 3 else Decision.CONTINUE
+    assert [(job.state, job.paused) for job in work(controller).select("trial")] == [("pruned", True)] * 2
+
+    controller = controller_for(tmp_path, **spec)
+    controller.tidy()
+    assert controller.finished()
+    controller.promote("trial-1/base")
+    controller = controller_for(tmp_path, **spec)
+    assert controller.spec_of(controller.record.jobs["trial-1/base"]).checkpoint == b"state"
+    assert [len(job.reports) for job in work(controller).select("trial")] == [3, STEPS]
+
+
+@pytest.mark.parametrize("hog", range(4))
+def test_only_the_trial_that_uses_up_the_memory_is_blamed(tmp_path, hog):
+    controller = controller_for(tmp_path, search={"trials": 6, "pruner": "none"})
+    while not controller.finished():
+        while len(controller.active) < 4 and start(controller, new_worker()):
+            pass
+        if f"trial-{hog}/base" in controller.active:
+            controller.restart("No memory.", suspects=list(controller.active))
+        for key in list(controller.active):
+            assert controller.record.jobs[key].deaths == 0
+            report(controller, controller.record.jobs[key])
+    assert states(controller.record) == ["failed" if number == hog else "complete" for number in range(6)]
+
+
+def test_restarts_without_progress_end_the_command(tmp_path):
+    controller = controller_for(tmp_path, search={"trials": 1})
+    with pytest.raises(UserError, match="none made progress"):
+        for _ in range(failures.MAX_RESTARTS):
+            assert start(controller, new_worker()).deaths == 0
+            controller.restart("No store.")
 
 
 def test_workers_that_cannot_start_end_the_command():

@@ -1,75 +1,58 @@
-"""What Tune does with a worker's results, on a real Ray."""
+"""What Tune sees of a study, and what happens when Ray ends its experiment."""
 
-import json
+import re
 import subprocess
 import sys
 
 import pytest
 
 from harness.record.storage import Record
-
-STEPS = 30
-SWEEP = f"""
-import json
-from pathlib import Path
-from dsrlm.training.progress import Report
-from harness.options import Options
-from harness.spec.plan import plan_sweep
-from harness.spec.schema import SweepSpec
-from harness.study.controller import Controller
-from harness.driver.run import run_study
-from dsrlm.training.types import TrialResult
-
-class Unreadable:
-    # Ray's error for this is, like its kill for memory, neither the task's nor the actor's.
-    def __reduce__(self):
-        return int, ("not a number",)
-
-def training(spec, lost=Path("lost").resolve()):
-    for step in range(int(spec.checkpoint or 0) + 1, {STEPS} + 1):
-        if step == 3 and not lost.exists():
-            lost.touch()
-            yield Unreadable()
-        report = Report(step, step / {STEPS}, 0, {{"val/accuracy": 0}})
-        status = "running" if step < {STEPS} else "complete"
-        yield TrialResult(status, report, spec.settings, checkpoint=b"%d" % step)
-
-def counting(*arguments, accept=Controller.accept):
-    from ray._private.worker import global_worker
-    held.append(len(global_worker.core_worker.get_all_reference_counts()))
-    return accept(*arguments)
-
-held, Controller.accept = [], counting
-spec = SweepSpec.model_validate({{
-    "name": "one",
-    "base": {{"data.path": "generated", "data.rows": 200, "data.eval_rows": 4, "model.backbone": "bilstm"}},
-    "space": {{"loss.w2": {{"low": 0, "high": 1}}}}, "search": {{"trials": 1}},
-}})
-run_study(lambda capacity: plan_sweep(spec, Path(), {{}}, capacity), Options(), training, lambda *_: None)
-Path("held.json").write_text(json.dumps(held))
-"""
+from tests.harness.scenarios import CHECKPOINT_BYTES, STEPS, play
+from tests.helpers import ROOT
 
 
 @pytest.fixture(scope="module")
 def finished(tmp_path_factory):
     folder = tmp_path_factory.mktemp("workers")
-    subprocess.run([sys.executable, "-c", SWEEP], cwd=folder, check=True, timeout=300)
-    return folder
+    seen = play("one_slot", folder)
+    return Record(folder).select("trial"), seen
 
 
-def test_a_trial_goes_on_from_its_checkpoint_when_ray_loses_a_result(finished):
-    [trial] = Record(finished / "runs/one").select("trial")
-    assert (finished / "lost").exists()
-    assert trial.state == "complete"
-    assert [report.step for report in trial.reports] == list(range(1, STEPS + 1))
+def test_a_tune_trial_has_its_jobs_config_and_is_made_only_when_a_slot_is_free(finished):
+    trials, seen = finished
+    assert list(seen["configs"].values()) == [
+        {"key": job.key, "arm": "base", "kind": "trial", "number": job.number, "settings": job.settings}
+        for job in trials
+    ]
+    assert seen["finished_before"] == [0, 1]
 
 
-def test_ray_lets_go_of_a_checkpoint_once_it_is_saved(finished):
-    held = json.loads((finished / "held.json").read_text())
-    assert max(held) - min(held) < STEPS / 3
+def test_a_trial_goes_on_from_its_checkpoint_after_a_lost_store_and_a_kill_for_memory(finished):
+    trials, seen = finished
+    assert [[report.step for report in job.reports] for job in trials] == [list(range(1, STEPS + 1))] * 2
+    lost, killed = seen["said"]
+    assert "lost data" in lost and "trial 0" not in lost
+    assert "lack of memory" in killed and "trial 0" in killed
 
 
-def test_logging_a_result_does_not_spell_out_its_weights():
-    # In a process of its own, as this one must not import Ray before `connect` has prepared it.
-    code = "from harness.tune.worker import *; print(Parcel(None, '', TrialResult('', checkpoint=bytes(999))))"
-    assert 0 < len(subprocess.check_output([sys.executable, "-c", code])) < 100
+def test_neither_tune_nor_ray_keeps_a_checkpoint_once_it_is_saved(finished):
+    _, seen = finished
+    assert max(seen["result_bytes"]) < CHECKPOINT_BYTES / 100
+    assert max(seen["held_bytes"]) < CHECKPOINT_BYTES * STEPS / 3
+
+
+def test_a_ray_that_cannot_be_patched_is_not_started():
+    code = """
+from ray._private.node import Node
+from harness.tune.compat import disable_metadata_query
+Node.start_head_processes = lambda node: node.start_renamed_server()
+disable_metadata_query()
+"""
+    process = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True)
+    assert "UserError: this version of Ray cannot be kept from querying" in process.stderr
+
+
+def test_one_file_alone_reaches_into_ray():
+    private = re.compile(r"\bray[\w.]*\._|temporary_state|tune_controller\._|^\s*(from|import) unittest", re.MULTILINE)
+    sources = [path for package in ("dsrlm", "harness") for path in (ROOT / package).rglob("*.py")]
+    assert [path.name for path in sources if private.search(path.read_text())] == ["compat.py"]

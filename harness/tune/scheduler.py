@@ -1,0 +1,116 @@
+"""Tells the controller what happens to each Tune trial, and has Tune carry out its decisions."""
+
+import time
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import ray
+from ray.tune.experiment import Trial
+from ray.tune.schedulers import FIFOScheduler
+
+from dsrlm.training.types import TrialResult
+from harness.record.types import Training, WorkerInfo
+from harness.study.controller import Decision
+from harness.tune.searcher import StudySearcher
+from harness.tune.store import Store
+from harness.tune.watchdog import Watchdog
+
+SHARED_OBJECTS = 8
+START_SECONDS = 60.0  # after which a job no longer waits for a worker that may never start, as on a busy cluster
+
+
+class StudyScheduler(FIFOScheduler):
+    def __init__(self, searcher: StudySearcher, store: Store, training: Training) -> None:
+        super().__init__()
+        self.controller, self.searcher, self.store, self.training = searcher.controller, searcher, store, training
+        self.watchdog = Watchdog()
+        self.starting: dict[Trial, float] = {}  # since when
+        self.running: dict[Trial, WorkerInfo] = {}
+        self.resting: dict[Trial, WorkerInfo] = {}  # each holds a faulty GPU or node, so that no other lands on it
+        self._shared: dict[int, tuple[object, Any]] = {}
+
+    def on_trial_add(self, tune_controller: Any, trial: Trial) -> None:
+        self.starting[trial] = time.monotonic()
+
+    def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> Any:
+        worker, key = result["worker"], trial.config["key"]
+        self.watchdog.heard_from(worker)
+        if self.starting.pop(trial, None):
+            return self._start(trial, worker)
+        outcome = self.store.pop(trial.trial_id)
+        if trial not in self.running:  # it was given up, and its job has gone to another trial
+            return self.STOP
+        decision = self.controller.accept(key, outcome)
+        if decision is Decision.CONTINUE:
+            return self.CONTINUE
+        self.searcher.idle_worker = self.running.pop(trial)
+        if decision is Decision.STOP:
+            return self.STOP
+        # Returning PAUSE would make Tune save a checkpoint of its own, which needs a shared disk.
+        tune_controller.pause_trial(trial, should_checkpoint=False)
+        self.searcher.occupants.discard(trial.trial_id)
+        self.searcher.paused[key] = trial.trial_id
+        return self.NOOP
+
+    def on_trial_error(self, tune_controller: Any, trial: Trial) -> None:
+        key, error = trial.config["key"], Path(trial.error_file).read_text().strip()
+        last = self.store.pop(trial.trial_id)
+        if self.starting.pop(trial, None):
+            self.controller.release(key)
+            if not self.running:  # one bad node must not end the others' work
+                self.controller.policy.failed_to_start(error.rpartition("\n")[2])
+        elif self.running.pop(trial, None):
+            if isinstance(last, TrialResult) and last.status == "raised":
+                self.controller.set_back(key, last.note, raised=True)
+            else:
+                self.controller.set_back(key, f"{error}\nIts worker died.")
+
+    def choose_trial_to_run(self, tune_controller: Any) -> Trial | None:
+        """Tune calls this at each turn of its loop. It starts new trials without being told."""
+        self._give_up_silent_trials()
+        for trial, worker in list(self.resting.items()):
+            if not self.controller.policy.is_resting(worker):
+                self.searcher.idle_worker = self.resting.pop(trial)
+                tune_controller.stop_trial(trial)
+        if not self.searcher.promoted:
+            return None
+        trial_id = self.searcher.promoted.pop()
+        trial = next(trial for trial in tune_controller.get_trials() if trial.trial_id == trial_id)
+        self.starting[trial] = time.monotonic()
+        return trial
+
+    def _start(self, trial: Trial, worker: WorkerInfo) -> Any:
+        if worker == self.searcher.idle_worker:
+            self.searcher.idle_worker = None
+        if not self.controller.start(trial.config["key"], worker):
+            self.resting[trial] = worker
+            return self.NOOP
+        self.running[trial] = worker
+        spec = self.controller.spec_of(self.controller.record.jobs[trial.config["key"]])
+        spec = replace(spec, dataset=self._share(spec.dataset), test_set=spec.test_set and self._share(spec.test_set))
+        self.store.put(trial.trial_id, (self._share(self.training), spec))
+        return self.CONTINUE
+
+    def _give_up_silent_trials(self) -> None:
+        stalled = self.watchdog.kill_stalled()
+        for trial, worker in list(self.running.items()):
+            if worker in stalled:
+                del self.running[trial]
+                self.controller.set_back(trial.config["key"], "Its worker stalled.")
+        for trial, since in list(self.starting.items()):
+            if time.monotonic() - since > START_SECONDS:
+                del self.starting[trial]
+                self.controller.release(trial.config["key"])
+
+    def _share(self, value: object) -> Any:
+        """A reference, which each worker fetches once. The value is held too, so that no other object gets its id."""
+        if id(value) not in self._shared:
+            if len(self._shared) >= SHARED_OBJECTS:
+                self._shared.clear()
+            self._shared[id(value)] = value, ray.put(value)
+        return self._shared[id(value)][1]
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Tune pickles it for `Tuner.restore`, which the record replaces."""
+        return {}

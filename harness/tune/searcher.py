@@ -1,0 +1,53 @@
+"""Makes a Tune trial of each of the controller's jobs, only once a slot is free, so that it sees all results so far."""
+
+import time
+from typing import Any
+
+from ray.tune.search import Searcher
+
+from harness.record.types import WorkerInfo
+from harness.spec.resources import places, slots
+from harness.study.controller import Controller
+from harness.tune.cluster import capacity
+
+RECOUNT_SECONDS = 1.0  # nodes come and go
+
+
+class StudySearcher(Searcher):
+    def __init__(self, controller: Controller) -> None:
+        super().__init__()
+        self.controller = controller
+        self.occupants: set[str] = set()  # the ids of the trials that hold a slot, or wait for a worker in one
+        self.idle_worker: WorkerInfo | None = None  # Tune keeps the last one that was freed for the next trial
+        self.paused: dict[str, str] = {}  # trial ids, by their jobs' keys
+        self.promoted: list[str] = []  # the ids of paused trials that have a slot again
+        self._slots, self._next_count = 0, 0.0
+
+    def suggest(self, trial_id: str) -> Any:
+        if len(self.occupants) >= self._count_slots():
+            return None
+        job = self.controller.take(self.idle_worker)
+        if not job:
+            return Searcher.FINISHED if self.controller.finished() else None
+        self.idle_worker = None
+        if paused_id := self.paused.pop(job.key, None):
+            self.occupants.add(paused_id)
+            self.promoted.append(paused_id)
+            return None
+        self.occupants.add(trial_id)
+        return {"key": job.key, "arm": job.arm, "kind": job.kind, "number": job.number, "settings": job.settings}
+
+    def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
+        self.occupants.discard(trial_id)
+
+    def _count_slots(self) -> int:
+        if time.monotonic() >= self._next_count:
+            self._next_count = time.monotonic() + RECOUNT_SECONDS
+            resources, nodes = self.controller.plan.resources, capacity()
+            self.controller.policy.places = places(resources, nodes)
+            self._slots = max(1, slots(resources, nodes))  # a trial that waits makes an autoscaler add a node
+        return self._slots
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Tune pickles it for `Tuner.restore`, which the record replaces."""
+        return {}

@@ -1,0 +1,88 @@
+"""The Tune trainable. Its process is reused from trial to trial, with its data and pretrained weights."""
+
+import faulthandler
+import functools
+import os
+import sys
+import traceback
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import psutil
+import ray
+from ray import tune
+
+from dsrlm.training.identity import InputsChanged
+from dsrlm.training.types import TrialResult
+from dsrlm.utils.errors import DamagedCheckpoint, UserError
+from harness.record.types import WorkerInfo
+from harness.tune.store import Store
+
+LONGEST_CAUSE = 500
+_fetch = functools.lru_cache(maxsize=8)(ray.get)
+
+
+class Worker(tune.Trainable):
+    """A trial's first step only says where it runs. Each later one trains up to the next validation."""
+
+    def setup(self, config: dict[str, Any], store: Store, cpus: int, step_seconds: int) -> None:
+        # Before torch is imported, and whatever the node's own shell exported.
+        if not ray.get_gpu_ids():
+            os.environ["CUDA_VISIBLE_DEVICES"] = ""
+        os.environ["OMP_NUM_THREADS"] = str(cpus)
+        node, gpus = ray.get_runtime_context().get_node_id(), ",".join(map(str, ray.get_gpu_ids()))
+        self.info = WorkerInfo(node, gpus, os.getpid(), psutil.Process().create_time())
+        self.store, self.step_seconds = store, step_seconds
+        self.reset_config(config)
+
+    def reset_config(self, new_config: dict[str, Any]) -> bool:
+        self.results = self._run_training()
+        return True
+
+    def step(self) -> dict[str, Any]:
+        if self.iteration == 0:
+            return {"worker": self.info}
+        result = self._next_result()
+        self.store.put(self.trial_id, result)
+        if result.status == "raised":
+            # Tune does not reuse a worker that raises, and a CUDA fault lasts until its process exits.
+            raise RuntimeError("the training raised")
+        return {"worker": self.info, "metrics": result.report.metrics if result.report else {}}
+
+    def _run_training(self) -> Iterator[TrialResult]:
+        _check_gpu()
+        training, spec = self.store.pop(self.trial_id)
+        spec = replace(spec, dataset=_fetch(spec.dataset), test_set=spec.test_set and _fetch(spec.test_set))
+        yield from _fetch(training)(spec, self._time_step)
+
+    def _next_result(self) -> TrialResult:
+        try:
+            return next(self.results)
+        except FloatingPointError as error:
+            return TrialResult("diverged", note=str(error))
+        except DamagedCheckpoint:
+            return TrialResult("damaged checkpoint")
+        except InputsChanged as error:
+            return TrialResult("inputs changed", note=error.change)
+        except Exception as error:
+            cause = str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
+            return TrialResult("raised", note=traceback.format_exc() + "\n" + " ".join(cause.split())[:LONGEST_CAUSE])
+        finally:
+            faulthandler.cancel_dump_traceback_later()
+
+    def _time_step(self, done: int, next_validation: int) -> None:
+        """Ends the process if the next step never ends, as when it spins on a GPU that hangs."""
+        faulthandler.cancel_dump_traceback_later()
+        if done < next_validation:  # a validation takes as long as its rows need
+            faulthandler.dump_traceback_later(self.step_seconds, exit=True, file=sys.__stderr__ or sys.stderr)
+
+
+def _check_gpu() -> None:
+    """Otherwise a trial that holds a real GPU would quietly train on the CPU."""
+    if ray.get_gpu_ids() and Path("/dev/nvidiactl").exists():
+        import torch
+
+        if not torch.cuda.is_available():
+            raise UserError("torch cannot use the trial's GPU. Install a CUDA build of torch, or ask for 0 GPUs.")

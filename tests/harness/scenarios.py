@@ -1,0 +1,156 @@
+"""Studies on a real Ray. Each runs in a process of its own, as Ray reads its settings when it is imported."""
+
+import itertools
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+from unittest import mock
+
+from benchmarks.cluster import busy_workers, cluster, kill_tree
+from dsrlm.training.loop import run_training
+from dsrlm.training.progress import Report
+from dsrlm.training.types import TrialResult
+from harness.study.controller import Decision
+from harness.tune.cluster import connect
+from tests.harness.test_controller import controller_for
+from tests.helpers import ROOT
+
+STEPS = 12
+CHECKPOINT_BYTES = 2_000_000
+
+
+def play(scenario, folder):
+    """What the scenario saw."""
+    command = [sys.executable, "-m", "tests.harness.scenarios", scenario, folder]
+    subprocess.run(command, cwd=ROOT, check=True, timeout=300)
+    return json.loads((folder / "seen.json").read_text())
+
+
+def run(controller, training, on_result=lambda trial, result: None):
+    """`on_result` sees what Tune's scheduler has just seen."""
+    from harness.tune import run as runner
+
+    judge = runner.StudyScheduler.on_trial_result
+
+    def observed(scheduler, tune_controller, trial, result):
+        decision = judge(scheduler, tune_controller, trial, result)
+        on_result(trial, result)
+        return decision
+
+    with mock.patch.object(runner.StudyScheduler, "on_trial_result", observed):
+        runner.run(controller, training)
+
+
+def long_training(spec, on_step):
+    for step in range(int(spec.checkpoint[:9] or 0) + 1, STEPS + 1):
+        report = Report(step, step / STEPS, 0, {"val/accuracy": 0})
+        checkpoint = str(step).encode().ljust(CHECKPOINT_BYTES)
+        yield TrialResult("running" if step < STEPS else "complete", report, spec.settings, checkpoint=checkpoint)
+
+
+def one_slot(folder):
+    """Two trials in turn. The first loses its store, and then Ray reports that it killed its worker for memory."""
+    seen = {"said": [], "configs": {}, "finished_before": [], "result_bytes": [], "held_bytes": []}
+    with connect(None) as capacity:
+        import ray
+        from ray._private.internal_api import get_memory_info_reply, get_state_from_address
+
+        state = get_state_from_address(ray.get_runtime_context().gcs_address)
+        get, faults = ray.get, {2: "store", 4: "memory"}
+
+        def faulty_get(reference, **options):
+            value = get(reference, **options)
+            if isinstance(value, dict) and "metrics" in value:
+                fault = faults.pop(len(controller.record.jobs["trial-0/base"].reports), None)
+                if fault == "memory":
+                    raise ray.exceptions.OutOfMemoryError("the node is low on memory")
+                if fault == "store":
+                    for store in busy_workers(os.getpid(), "ray::Mailbox"):
+                        store.send_signal(signal.SIGKILL)
+            return value
+
+        def on_result(trial, result):
+            seen["configs"][trial.config["key"]] = trial.config
+            seen["result_bytes"].append(len(repr(result)))
+            seen["held_bytes"].append(get_memory_info_reply(state).store_stats.object_store_bytes_primary_copy)
+
+        def on_change(job):
+            if job.number == len(seen["finished_before"]):
+                seen["finished_before"].append(sum(job.state == "complete" for job in controller.record.jobs.values()))
+
+        ray.get = faulty_get
+        resources = {"cpus": capacity[0].cpus}
+        controller = controller_for(folder, capacity=capacity, search={"trials": 2}, resources=resources)
+        controller.say, controller.on_change = seen["said"].append, on_change
+        run(controller, long_training, on_result)
+    return seen
+
+
+def pausing(folder):
+    """A real training is paused at its second validation, and promoted once its node has made way for another."""
+    states, trial_ids, node_ids = [], set(), set()
+    with cluster() as nodes:
+        nodes.add_node(cpus=0)
+        first = nodes.add_node(cpus=1)
+
+        def on_result(trial, result):
+            states.append(trial.status)
+            trial_ids.add(trial.trial_id)
+            node_ids.add(result["worker"].node)
+            if trial.status == "PAUSED":
+                kill_tree(first.pid)
+                nodes.add_node(cpus=1)
+                controller.promote(trial.config["key"])
+
+        os.environ.update(nodes.environment)
+        with connect(nodes.address):
+            base = {"data": {"path": "generated", "rows": 200, "eval_rows": 4}, "model.backbone": "none"}
+            base["train"] = {"epochs": 2, "validations": 2}
+            controller = controller_for(folder, base=base, search={"trials": 1})
+            controller.judge = lambda job: Decision.PAUSE if len(job.reports) == 2 else Decision.CONTINUE
+            run(controller, run_training, on_result)
+    changes = [state for state, _ in itertools.groupby(states)]
+    return {"tune_states": changes, "tune_trials": len(trial_ids), "nodes": len(node_ids)}
+
+
+def report_devices(spec):
+    about = {key: os.environ[key] for key in ("CUDA_VISIBLE_DEVICES", "OMP_NUM_THREADS")}
+    return TrialResult("complete", Report(1, 1, 0, {"val/accuracy": 0}), spec.settings, about)
+
+
+def pinning(folder):
+    """Each trial reports what its process sees, once as many run as should fit. Then the first GPU turns faulty."""
+    with cluster() as nodes:
+        nodes.environment |= {"OMP_NUM_THREADS": "7", "CUDA_VISIBLE_DEVICES": "0,1"}
+        nodes.add_node(cpus=4, gpus=2)
+        os.environ.update(nodes.environment)
+        with connect(nodes.address) as capacity:
+            for name, gpus, cpus, at_once in (("whole", 1, 1, 2), ("half", 0.5, 1, 4), ("none", 0, 2, 2)):
+
+                def meet(spec, on_step, meeting=folder / f"{name}-meeting", at_once=at_once):
+                    (meeting / str(os.getpid())).mkdir(parents=True)
+                    while len(list(meeting.iterdir())) < at_once:
+                        time.sleep(0.05)
+                    yield report_devices(spec)
+
+                spec = {"search": {"trials": at_once}, "resources": {"gpus": gpus, "cpus": cpus}}
+                run(controller_for(folder / name, capacity=capacity, **spec), meet)
+
+            def fail_on_gpu_0(spec, on_step):
+                if os.environ["CUDA_VISIBLE_DEVICES"] == "0":
+                    raise RuntimeError("CUDA error")
+                yield report_devices(spec)
+
+            controller, said = controller_for(folder / "faulty", capacity=capacity, search={"trials": 1}), []
+            controller.say = said.append
+            run(controller, fail_on_gpu_0)
+    return {"setbacks": len(said)}
+
+
+if __name__ == "__main__":
+    scenario, folder = globals()[sys.argv[1]], Path(sys.argv[2])
+    (folder / "seen.json").write_text(json.dumps(scenario(folder)))
