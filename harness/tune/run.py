@@ -47,11 +47,12 @@ def run(controller: Controller, training: Training) -> None:
 
 def _tuner(scheduler: StudyScheduler, scratch: str) -> Any:
     cpus, gpus = scheduler.controller.plan.resources
-    worker = tune.with_parameters(
-        Worker, store=scheduler.store, cpus=cpus, step_seconds=STEP_ALLOWANCE * stall_seconds()
-    )
+    step_seconds = STEP_ALLOWANCE * stall_seconds()
+    worker = tune.with_parameters(Worker, store=scheduler.store, cpus=cpus, step_seconds=step_seconds)
+    worker = tune.with_resources(worker, {"cpu": cpus, "gpu": gpus})
+    worker.__qualname__ = "Worker"  # its title in `ps`
     return tune.Tuner(
-        tune.with_resources(worker, {"cpu": cpus, "gpu": gpus}),
+        worker,
         tune_config=tune.TuneConfig(
             search_alg=scheduler.searcher,
             scheduler=scheduler,

@@ -57,9 +57,8 @@ def one_slot(folder):
     seen = {"said": [], "configs": {}, "finished_before": [], "result_bytes": [], "held_bytes": []}
     with connect(None) as capacity:
         import ray
-        from ray._private.internal_api import get_memory_info_reply, get_state_from_address
+        from ray._private.worker import global_worker
 
-        state = get_state_from_address(ray.get_runtime_context().gcs_address)
         get, faults = ray.get, {2: "store", 4: "memory"}
 
         def faulty_get(reference, **options):
@@ -76,7 +75,12 @@ def one_slot(folder):
         def on_result(trial, result):
             seen["configs"][trial.config["key"]] = trial.config
             seen["result_bytes"].append(len(repr(result)))
-            seen["held_bytes"].append(get_memory_info_reply(state).store_stats.object_store_bytes_primary_copy)
+            held = [
+                ray.ObjectRef(bytes.fromhex(name.decode()))
+                for name in global_worker.core_worker.get_all_reference_counts()
+            ]
+            objects = ray.experimental.get_local_object_locations(held).values()
+            seen["held_bytes"].append(sum(entry["object_size"] or 0 for entry in objects))
 
         def on_change(job):
             if job.number == len(seen["finished_before"]):
@@ -91,30 +95,30 @@ def one_slot(folder):
 
 
 def pausing(folder):
-    """A real training is paused at its second validation, and promoted once its node has made way for another."""
-    states, trial_ids, node_ids = [], set(), set()
+    """A real training is paused twice, and promoted: at once, and when its node has made way for another."""
+    states, node_ids = [], set()
     with cluster() as nodes:
         nodes.add_node(cpus=0)
         first = nodes.add_node(cpus=1)
 
         def on_result(trial, result):
-            states.append(trial.status)
-            trial_ids.add(trial.trial_id)
+            states.append((trial.trial_id, trial.status))
             node_ids.add(result["worker"].node)
             if trial.status == "PAUSED":
-                kill_tree(first.pid)
-                nodes.add_node(cpus=1)
+                if len(controller.record.jobs[trial.config["key"]].reports) == 2:
+                    kill_tree(first.pid)
+                    nodes.add_node(cpus=1)
                 controller.promote(trial.config["key"])
 
         os.environ.update(nodes.environment)
         with connect(nodes.address):
             base = {"data": {"path": "generated", "rows": 200, "eval_rows": 4}, "model.backbone": "none"}
             base["train"] = {"epochs": 2, "validations": 2}
-            controller = controller_for(folder, base=base, search={"trials": 1})
-            controller.judge = lambda job: Decision.PAUSE if len(job.reports) == 2 else Decision.CONTINUE
+            controller = controller_for(folder, base=base, space={"optim.rule_lr": [0.01, 0.02]}, search={"trials": 1})
+            controller.judge = lambda job: Decision.PAUSE if len(job.reports) <= 2 else Decision.CONTINUE
             run(controller, run_training, on_result)
-    changes = [state for state, _ in itertools.groupby(states)]
-    return {"tune_states": changes, "tune_trials": len(trial_ids), "nodes": len(node_ids)}
+    first_trial = [status for (trial_id, status), _ in itertools.groupby(states) if trial_id == states[0][0]]
+    return {"tune_states": first_trial, "nodes": len(node_ids)}
 
 
 def report_devices(spec):

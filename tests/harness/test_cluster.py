@@ -51,7 +51,7 @@ def test_nodes_need_not_share_the_drivers_folder(tmp_path):
 
 def test_a_paused_trial_goes_on_on_another_node_and_ends_as_an_undisturbed_one(tmp_path):
     seen = play("pausing", tmp_path)
-    assert seen["tune_states"] == ["RUNNING", "PAUSED", "RUNNING"] and seen["tune_trials"] == 1
+    assert seen["tune_states"][:4] == ["RUNNING", "PAUSED", "RUNNING", "PAUSED"]
     assert seen["nodes"] == 2
     [trial] = Record(tmp_path).select("trial")
     undisturbed = list(run_training(TrialSpec(trial.settings, data.load(validate(trial.settings).data).dataset)))
