@@ -93,7 +93,7 @@ def run_study(
                         _note_waiting(plan.resources, show)
                     else:
                         ray_session.enter_context(cluster.connect(None))
-                    from harness.tune import runner  # imports Ray, which `connect` has to prepare
+                    from harness.tune import run as runner  # imports Ray, which `connect` has to prepare
 
                     runner.run(controller, training)
             finally:
