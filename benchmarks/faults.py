@@ -18,7 +18,7 @@ from pathlib import Path
 import psutil
 
 from benchmarks.cluster import Cluster, busy_workers, cluster, free_port, is_alive, kill_tree, step_hook, wait_for
-from dsrlm.config.settings import validate
+from dsrlm.plugins.loading import schema_of
 from dsrlm.training import data
 from dsrlm.training.loop import run_training
 from dsrlm.training.types import TrialSpec
@@ -243,7 +243,7 @@ def audit(ordeal: Ordeal) -> dict[str, int]:
             or len(client.get_metric_history(run.info.run_id, "val/accuracy")) != len(job.reports)
             for run in own
         )
-        undisturbed = run_training(TrialSpec(job.settings, data.load(validate(job.settings).data).dataset))
+        undisturbed = run_training(TrialSpec(job.settings, data.load(schema_of().validate(job.settings)).dataset))
         found["unlike an undisturbed run"] += any(
             result.report is None or result.report.metrics != report.metrics
             for report, result in zip(job.reports, undisturbed, strict=False)

@@ -47,7 +47,7 @@ def trivial_training(spec: TrialSpec, on_step: object) -> Iterator[TrialResult]:
 def run_ours(trials: int) -> None:
     from harness.driver.protocol import Options
     from harness.driver.run import run_study
-    from harness.spec.plan import plan_sweep
+    from harness.spec.planning import plan_sweep
     from harness.spec.schema import Search, SweepSpec
 
     space = {key: {"low": low, "high": high, "log": True} for key, (low, high) in RANGES.items()}

@@ -17,7 +17,8 @@ from dsrlm.utils.command import Parser, run_command
 from harness.record.types import Job, State, ranked
 from harness.search.pruner import should_prune
 from harness.search.sampler import next_point
-from harness.spec.plan import Arm, plan_sweep, planner
+from harness.spec.plan import Arm
+from harness.spec.planning import plan_sweep, planner
 from harness.spec.resources import this_machine
 from harness.spec.schema import Search, SweepSpec
 
@@ -36,7 +37,7 @@ class Curves:
     def reports(self, point: Settings) -> Iterator[list[Report]]:
         if str(point) not in self.trainers:
             config = self.arm.config(point)
-            self.trainers[str(point)] = Trainer(config, data.load(config.data).dataset)
+            self.trainers[str(point)] = Trainer(config, data.load(config).dataset)
         trainer = self.trainers[str(point)]
         for count in range(1, len(trainer.stops) + 1):
             if len(trainer.reports) < count:

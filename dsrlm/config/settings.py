@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from dsrlm.config.effects import unused_settings
-from dsrlm.config.registry import registered
+from dsrlm.config.registry import Registry
 from dsrlm.config.sections import Config
 from dsrlm.utils.errors import UserError, in_context
 from dsrlm.utils.files import dump_yaml, parse_yaml, read_mapping
@@ -87,17 +87,22 @@ def differences(before: Settings, after: Settings, with_paths: bool = False) -> 
     def moved(key: str) -> bool:
         return key == PLUGINS or (key in PATH_KEYS and not {before[key], after[key]} & {None, *NOT_PATHS})
 
-    before, after = _with_absent(before, after), _with_absent(after, before)
     changed = [key for key in before if after.get(key, before[key]) != before[key]]
     return [f"{key}: {before[key]} -> {after[key]}" for key in changed if with_paths or not moved(key)]
 
 
-def _with_absent(settings: Settings, others: Settings) -> Settings:
-    """Results from before a part was registered ran without it."""
-    ours = [part for module, parts in registered.items() if module.startswith("dsrlm.") for part in parts]
-    our_keys = tuple(key for part in ours for key in part.own_keys)
-    absent = {key: 0 for key in others if key.startswith("loss.") and key.partition(",")[0] not in our_keys}
-    return {**absent, "model.extractor": "mlp", **settings}
+def plugin_differences(before: Settings, after: Settings, registry: Registry) -> list[str]:
+    """A line for each setting that came or went with a plugin's source, and matters."""
+    implied: Settings = {"model.extractor": "mlp"}  # what results from before a setting existed ran with
+    for part in registry.parts.values():
+        if part.from_plugin and part.settings:
+            implied |= {f"{part.section}.{name}": value for name, value in part.settings()}
+            implied |= {part.weight_key: 0.0}
+    came = differences({key: value for key, value in implied.items() if key not in before}, after)
+    settings = [key for key in before if key.partition(".")[0] in Config.model_fields and " " not in key]
+    return came + [
+        f"{key}: {before[key]} -> no setting" for key in settings if key not in registry.keys and before[key]
+    ]
 
 
 def parse_assignments(assignments: Iterable[str]) -> Settings:

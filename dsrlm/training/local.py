@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dsrlm.config.sections import Config
-from dsrlm.config.settings import Settings, differences, dump_config, effective, flatten
+from dsrlm.config.settings import Settings, differences, dump_config, effective, flatten, plugin_differences
 from dsrlm.tasks.base import checksum
 from dsrlm.training import checkpoint, data, folder, format_1, identity
 from dsrlm.training.integrity import WEIGHTS, damage, read_run
@@ -43,7 +43,7 @@ def train(config: Config, out: Path, accept_changed_code: bool, progress: Progre
         finished = (out / "metrics.json").exists()
         saved = None if finished else _read_checkpoint(out, say)
         if finished or saved or "test_checksum" in read_run(out):
-            _check_same_training(out, new, saved)
+            _check_same_training(out, config, new, saved)
             identity.check_plugins(out, _stored_code(out), code, accept_changed_code)
         if finished:
             if not (fault := damage(out, tested=True, with_weights=True)):
@@ -119,13 +119,14 @@ def _stored_settings(out: Path) -> Settings:
         return {}
 
 
-def _check_same_training(out: Path, new: TrialSpec, saved: checkpoint.Checkpoint | None) -> None:
+def _check_same_training(out: Path, config: Config, new: TrialSpec, saved: checkpoint.Checkpoint | None) -> None:
     assert new.test_set
     run, settings = read_run(out), _stored_settings(out)
     stored = run.get("identity", {})
     if saved:  # it has not been tested yet
         stored.pop(identity.TEST_ROWS, None)
-    changes = differences(settings, new.settings) + identity.changes(stored, new.identity)
+    changes = differences(settings, new.settings) + plugin_differences(settings, new.settings, config.registry)
+    changes += identity.changes(stored, new.identity)
     if not stored:
         changes += format_1.other_files(settings, new.settings)
         data_checksum = saved.format_1_data_checksum if saved else run.get("data_checksum")

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dsrlm.utils.command import STOP_SIGNALS, run_command
-from dsrlm.utils.errors import UserError, is_out_of_memory
+from dsrlm.utils.errors import PluginError, UserError, is_out_of_memory
 from dsrlm.utils.redaction import redact
 from harness.driver.protocol import Outcome, Request, Show
 from harness.utils.child import Channel, connect_to_parent
@@ -54,7 +54,7 @@ def _run(request: Request, show: Show) -> Path | None:
 
 def _planner(request: Request) -> "Callable[[Capacity], Plan]":
     from dsrlm.config.settings import anchor_paths, flatten, parse_assignments
-    from harness.spec.plan import plan_ablation, plan_final, plan_sweep, planner
+    from harness.spec.planning import plan_ablation, plan_final, plan_sweep, planner
     from harness.spec.schema import AblationSpec, SweepSpec
 
     if isinstance(request.settings, list):
@@ -71,7 +71,7 @@ def _planner(request: Request) -> "Callable[[Capacity], Plan]":
 
 def _portable(error: BaseException) -> BaseException:
     """As a class that the caller has. To unpickle a plugin's own exception, it would have to run the plugin."""
-    for kind in (KeyboardInterrupt, UserError, OSError, FloatingPointError):
+    for kind in (KeyboardInterrupt, PluginError, UserError, OSError, FloatingPointError):
         if isinstance(error, kind):
             return kind(redact(str(error)))
     if is_out_of_memory(error):

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from dsrlm.config.settings import PATH_KEYS, Settings, dump_settings
+from dsrlm.config.settings import PATH_KEYS, PLUGINS, Settings, dump_settings
 from dsrlm.utils.errors import UserError
 from harness.record.storage import Record
 from harness.record.types import Job, ranked
@@ -31,5 +31,7 @@ def exported(record: Record, job: Job) -> str:
 
 
 def missing_files(record: Record, job: Job) -> list[Path]:
-    paths = [Path(value) for key, value in settings_of(record, job).items() if key in PATH_KEYS and value]
+    settings = settings_of(record, job)
+    names = [*map(settings.get, PATH_KEYS), *settings.get(PLUGINS, ())]
+    paths = [Path(name) for name in names if name]
     return [path for path in paths if path.is_absolute() and not path.exists()]

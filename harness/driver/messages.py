@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from dsrlm.config.settings import DEFAULTS, effective, format_settings
+from dsrlm.config.settings import effective, format_settings
 from harness.driver.protocol import LiveTable, Show, Table
 from harness.record.storage import Record
 from harness.record.types import Job, ranked
@@ -27,7 +27,7 @@ def describe_plan(plan: Plan, folder: Path, capacity: Capacity | None) -> Iterat
     changed = {
         key: value
         for key, value in effective(base.configs[0]).items()
-        if value != DEFAULTS.get(key) and key not in base.space
+        if value != plan.schema.defaults[key] and key not in base.space
     }
     yield f"Base: {format_settings(changed)}"
     if plan.seeds:

@@ -1,11 +1,16 @@
 """The end of a study: references, the winner's one test, and the files that users take away."""
 
 import json
+import shutil
 import time
+from dataclasses import replace
 
-from dsrlm.config.settings import Settings, build, effective, validate
-from dsrlm.tasks import get_task
+from dsrlm.config.schema import Schema
+from dsrlm.config.sections import Config
+from dsrlm.config.settings import Settings, effective
+from dsrlm.plugins.loading import schema_of
 from dsrlm.tasks.base import Published
+from dsrlm.training.integrity import PLUGIN_FOLDER
 from dsrlm.training.loop import run_training, test_winner
 from dsrlm.training.types import TrialSpec
 from dsrlm.utils.errors import UserError
@@ -21,17 +26,17 @@ from harness.study.comparability import Inputs
 REFERENCES = {"majority": "majority", "names-only": "names"}
 
 
-def conclude(record: Record, inputs: Inputs) -> None:
+def conclude(record: Record, inputs: Inputs, schema: Schema) -> None:
     from harness.reporting.report import write_report  # slow to import, and a dry run has no use for it
 
     if record.metadata.kind == "sweep":
         _write_trials(record)
         if not artifacts.tested_winner(record):
-            _test_winner(record, inputs)
+            _test_winner(record, inputs, schema)
         write_atomically(record.folder / "best.yaml", exported(record, winner(record)))
     leaders = ranked(record.select("seed", BASE)) or ranked(record.select("trial", BASE))
     if leaders:
-        _add_references(record, settings_of(record, leaders[0]), inputs)
+        _add_references(record, settings_of(record, leaders[0]), inputs, schema)
     record.update(concluded=time.time())
     write_report(record)
 
@@ -59,9 +64,8 @@ def check_seeds(plan: Plan, record: Record) -> None:
         raise UserError(f"every training of {which} diverged: {seeds[-1].cause}. Lower its learning rates.")
 
 
-def published_beside(settings: Settings) -> list[Published]:
-    source = validate(settings).data
-    return get_task(source.task).published(source, settings.get("model.backbone", "none") != "none")
+def published_beside(config: Config) -> list[Published]:
+    return config.task.published(config.data, reads_text=effective(config).get("model.backbone", "none") != "none")
 
 
 def _write_trials(record: Record) -> None:
@@ -70,38 +74,40 @@ def _write_trials(record: Record) -> None:
     write_atomically(record.folder / "trials.csv", dump_csv(("trial", "state", "score", *keys), rows))
 
 
-def _test_winner(record: Record, inputs: Inputs) -> None:
+def _test_winner(record: Record, inputs: Inputs, schema: Schema) -> None:
     best, metadata = winner(record), record.metadata
     if fault := artifacts.damage(record.folder_of(best), best, tested=False, with_weights=True):
         raise UserError(
             f"{best.name} is the best, but {fault}. The same command trains it again, if search.hours leaves time."
         )
-    config = validate(settings_of(record, best))
-    dataset, test_set, _ = inputs.load(config.data)
+    config = schema.validate(settings_of(record, best))
+    dataset, test_set, _ = inputs.load(config)
     codes = metadata.codes_after(best)
-    spec = TrialSpec(effective(config), dataset, test_set, inputs.of(config), codes)
+    spec = TrialSpec(effective(config), dataset, test_set, inputs.of(config), codes, plugins=schema.registry.source)
     files = test_winner(record.folder_of(best), spec)
     record.update(winner="")
     for stale in (record.folder / "best").glob("*.*"):
         stale.unlink()
+    shutil.rmtree(record.folder / "best" / PLUGIN_FOLDER, ignore_errors=True)
     write_files(record.folder / "best", files)
     record.save(best.changed(metrics=json.loads(files["metrics.json"]), codes=tuple(codes), updated=time.time()))
     record.update(winner=best.key)
 
 
-def _add_references(record: Record, beside: Settings, inputs: Inputs) -> None:
+def _add_references(record: Record, beside: Settings, inputs: Inputs, schema: Schema) -> None:
     """They only count labels, so they run here, on the same rows as the result that they stand beside."""
-    source = validate(beside).data
-    record.update(published=published_beside(beside))
-    dataset, test_set, _ = inputs.load(source)
+    leader = schema.validate(beside)
+    record.update(published=published_beside(leader))
+    dataset, test_set, _ = inputs.load(leader)
+    plugins = replace(schema.registry.source, with_metrics=False)  # which may ask of a model what these do not have
+    inherited = {key: value for key, value in beside.items() if key.startswith("data.")}
     for name, kind in REFERENCES.items():
-        inherited = {key: value for key, value in beside.items() if key.startswith("data.")}
-        config = build({"model.kind": kind, "train.device": "cpu"}, inherited)
+        config = schema_of(plugins).build({"model.kind": kind, "train.device": "cpu"}, inherited)
         job = Job(arm=name, kind="reference", number=0, started=time.time())
         stored = record.jobs.get(job.key)
         if stored and _same_data(record, stored, inherited):
             continue
-        spec = TrialSpec(effective(config), dataset, test_set)
+        spec = TrialSpec(effective(config), dataset, test_set, plugins=plugins)
         [result] = run_training(spec)
         metrics = json.loads(result.files["metrics.json"])
         done = {"settings": result.settings, "about": result.about, "reports": (result.report,), "metrics": metrics}

@@ -8,13 +8,16 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+from dsrlm.config.schema import Schema
 from dsrlm.config.settings import TRAINER_PATH_KEYS, effective
-from dsrlm.training import identity
 from dsrlm.training.loop import run_training
+from dsrlm.training.rehearsal import rehearse, worth_rehearsing
 from dsrlm.utils.command import this_command
+from dsrlm.utils.digests import running_code
 from dsrlm.utils.environment import environment
-from dsrlm.utils.errors import UserError
+from dsrlm.utils.errors import UserError, blaming_plugins
 from dsrlm.utils.files import sole_writer
+from dsrlm.utils.hub import HubUnreachable
 from harness.driver import messages, results
 from harness.driver.console import Console
 from harness.driver.protocol import Options, Show
@@ -34,16 +37,17 @@ class Finished(NamedTuple):
     record: Record
 
 
+@blaming_plugins()
 def run_study(
     make_plan: Callable[[Capacity], Plan],
     options: Options,
     training: Training = run_training,
-    conclude: Callable[[Record, Inputs], None] = results.conclude,
+    conclude: Callable[[Record, Inputs, Schema], None] = results.conclude,
     show: Show | None = None,
 ) -> Finished | None:
     """None for a dry run. It takes over this process's environment and Ray, so users call it through `harness.api`."""
     show = show or Console().show
-    identity.running_code()  # before anyone can edit it
+    running_code()  # before anyone can edit it
     # A dry run does not ask another cluster what it has, so it assumes enough.
     assumed = bool(options.address) and options.dry_run and not options.callers_ray
     with contextlib.ExitStack() as stack:
@@ -75,9 +79,12 @@ def run_study(
         controller = Controller(plan, record, inputs, show)
         # A finished study only gets its report and MLflow's runs again, which any code may do.
         if controller.demand() or results.awaits_test(record):
-            comparability.adopt_code(record, options.accept_changed_code)
+            comparability.adopt_code(record, plan, options.accept_changed_code)
             _note_command(record, plan, inputs, options.command or this_command())
+        else:
+            comparability.check_plugins(record, plan, options.accept_changed_code)
         if options.dry_run:
+            _rehearse(plan, show)
             return None
 
         record.update(data_notes=notes)
@@ -101,7 +108,7 @@ def run_study(
             controller.close()
         if controller.out_of_time():
             show(f"search.hours is used up, after {len(record.select('trial'))} trials. Raise it to go on.")
-        conclude(record, inputs)
+        conclude(record, inputs, plan.schema)
         return Finished(plan, record)
 
 
@@ -114,10 +121,22 @@ def _folder(plan: Plan, out: Path | None) -> Path:
 
 def _data_notes(plan: Plan, inputs: Inputs) -> list[str]:
     notes: list[str] = []
-    for source in dict.fromkeys(arm.configs[0].data for arm in plan.arms):
-        dataset, test_set, _ = inputs.load(source)
+    for config in {arm.configs[0].data: arm.configs[0] for arm in plan.arms}.values():
+        dataset, test_set, _ = inputs.load(config)
         notes += [*dataset.notes, *test_set.notes]
     return list(dict.fromkeys(notes))
+
+
+def _rehearse(plan: Plan, show: Show) -> None:
+    configs = worth_rehearsing(config for arm in plan.arms for config in arm.configs)
+    try:
+        for config in configs:
+            rehearse(config)
+    except HubUnreachable:
+        show("Not checked: a step with the plugins, which needs that model.")
+    else:
+        if configs:
+            show(f"The plugins have run through one step and one evaluation, in {len(configs)} of the plan's configs.")
 
 
 def _note_command(record: Record, plan: Plan, inputs: Inputs, command: str) -> None:
@@ -127,8 +146,8 @@ def _note_command(record: Record, plan: Plan, inputs: Inputs, command: str) -> N
         resources=plan.resources._asdict(),
         command=command,
         environment=environment(),
-        validation_rows=len(inputs.load(config.data).dataset.val),
-        published=record.metadata.published or results.published_beside(effective(config)),
+        validation_rows=len(inputs.load(config).dataset.val),
+        published=record.metadata.published or results.published_beside(config),
     )
 
 

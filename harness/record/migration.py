@@ -8,6 +8,7 @@ from pathlib import Path
 from dsrlm.config.sections import Config
 from dsrlm.tasks.base import checksum
 from dsrlm.training import data, format_1, identity
+from dsrlm.utils.digests import of_file
 from harness.record.types import ArmRecord, Job, Metadata
 from harness.spec.schema import BASE
 
@@ -49,13 +50,13 @@ def format_1_changes(stored: ArmRecord, configs: Sequence[Config], folders: Iter
     """What its checksums can tell. `folders` are those of its trainings."""
     checksums, programs = stored.format_1_checksums, [folder / "program.dsr" for folder in folders]
     changes = []
-    for source in dict.fromkeys(config.data for config in configs):
-        dataset, test_set, _ = data.load(source)
+    for config in {config.data: config for config in configs}.values():
+        dataset, test_set, _ = data.load(config)
         if not any(digest[:16] in checksums["data checksum"] for digest in format_1.data_checksums(dataset, programs)):
             changes.append(format_1.DATA_CHANGED)
         if checksum(test_set.rows)[:16] not in checksums["test checksum"]:
             changes.append(f"{identity.TEST_ROWS} changed")
     for path in {Path(path) for config in configs for path in (config.rules.file, config.model.vectors) if path}:
-        if checksums.get(f"checksum of {path.name}") != identity.of_file(path):
+        if checksums.get(f"checksum of {path.name}") != of_file(path):
             changes.append(f"the content of {path} changed")
     return changes

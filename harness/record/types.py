@@ -5,11 +5,12 @@ from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict
 
-from dsrlm.config.settings import PATH_KEYS, Settings
+from dsrlm.config.settings import PATH_KEYS, PLUGINS, Settings
 from dsrlm.tasks.base import Published
-from dsrlm.training.identity import Code, Identity
+from dsrlm.training.identity import Identity
 from dsrlm.training.progress import Report
 from dsrlm.training.types import TrialResult, TrialSpec
+from dsrlm.utils.digests import Code
 from harness.spec.schema import BASE, Kind
 from harness.spec.space import Space
 
@@ -85,7 +86,8 @@ class ArmRecord(Stored):
     def relocated(self, job: Job) -> Settings:
         """The job's settings, with the places where its files are now."""
         places = {key: value for key, value in (self.signature | job.params).items() if key in PATH_KEYS}
-        return {key: places.get(key, value) for key, value in job.settings.items()}
+        plugins = {PLUGINS: self.signature[PLUGINS]} if PLUGINS in self.signature else {}
+        return plugins | {key: places.get(key, value) for key, value in job.settings.items() if key != PLUGINS}
 
 
 class Metadata(Stored):

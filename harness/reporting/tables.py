@@ -3,7 +3,7 @@
 import shlex
 
 from dsrlm.config.settings import format_settings
-from dsrlm.training.identity import code_changes
+from dsrlm.utils.digests import code_changes
 from harness.analysis.findings import Findings
 from harness.analysis.learnt_rules import RuleAudit
 from harness.record.types import ranked

@@ -55,8 +55,9 @@ def _from_wandb(key: str, written: dict[str, Any]) -> str:
     if "normal" in shape:
         return f"Ranges are uniform or log-uniform. Write {key}: {{low: ..., high: ...}}"
     form = _range(low, high, log="log" in shape or bool(written.get("log")), step=written.get("q", written.get("step")))
-    exponents = ", with the values themselves as its ends, not their logarithms" * (shape == "log_uniform")
-    return f"Write {key}: {form}{exponents}"
+    if shape == "log_uniform":
+        form += ", with the values themselves as its ends, not their logarithms"
+    return f"Write {key}: {form}"
 
 
 def _from_hydra(text: str) -> str:
@@ -65,7 +66,7 @@ def _from_hydra(text: str) -> str:
     if not call or call[1] == "choice" or len(parts) < 2:
         return f"[{', '.join(parts)}]" if call or len(parts) > 1 else ""
     form = _range(parts[0], parts[1], log="log" in text, step=parts[2] if len(parts) > 2 else None)
-    return form + " (our range includes high)" * (call[1] == "range")
+    return f"{form} (our range includes high)" if call[1] == "range" else form
 
 
 def _range(low: object, high: object, log: bool, step: object) -> str:

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from dsrlm.config.sections import Count, Name, Positive, Section, Seed, Weight
 from dsrlm.config.settings import Settings, flatten
-from dsrlm.utils.errors import UserError, parse_as, suggest
+from dsrlm.utils.errors import UserError, in_context, parse_as, suggest
 from dsrlm.utils.files import read_mapping
 from harness.spec.habits import check_spec_keys
 from harness.spec.space import by_setting
@@ -70,18 +70,14 @@ def locate(name: Path) -> Path:
 def read_spec(schema: type[AnySpec], source: Path | Settings, changes: Settings) -> tuple[AnySpec, AnySpec | None]:
     """The spec as written, and as it stands without a GPU if it has such a part."""
     name, written = (source, read_mapping(source)) if isinstance(source, Path) else (DICT_NAME, source)
-    try:
+    with in_context(name):
         check_spec_keys(written)
         spec = parse_as(schema, written)
         fallback = None
         if spec.without_gpu is not None:
-            try:
+            with in_context("without_gpu"):
                 fallback = _changed(_changed(spec, {"resources": {"gpus": 0}}), spec.without_gpu)
-            except UserError as error:
-                raise UserError(f"without_gpu: {error}") from None
         return _changed(spec, changes), fallback and _changed(fallback, changes)
-    except UserError as error:
-        raise UserError(f"{name}: {error}") from None
 
 
 def _changed(spec: AnySpec, parts: Settings) -> AnySpec:

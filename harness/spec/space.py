@@ -9,13 +9,15 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-from dsrlm.config.sections import Section
-from dsrlm.config.settings import DEFAULTS, Settings, anchor_paths, check_key, check_value, flatten
-from dsrlm.utils.errors import UserError, parse_as
+from dsrlm.config.schema import Schema
+from dsrlm.config.sections import Config, Section
+from dsrlm.config.settings import PLUGINS, Settings, anchor_paths, flatten
+from dsrlm.utils.errors import UserError, in_context, parse_as
 from harness.spec.habits import check_dimension
 
 MAX_CHECKED_CORNERS = 256
 MAX_LISTED_POINTS = 20_000
+FIXED_KEYS = (PLUGINS, "data.task", "train.device", "train.threads")  # the same in all of a study's trainings
 
 
 class Written(Section):
@@ -67,33 +69,30 @@ class Dimension:
         return self.choices or None
 
     def __str__(self) -> str:
-        values = str(list(self.choices)) if self.choices else f"{self.low} to {self.high}{', log' * self.log}"
-        values += f", in steps of {self.step}" * bool(self.step)
-        return values + "".join(f", when {key} in {list(allowed)}" for key, allowed in self.when)
+        parts = [str(list(self.choices)) if self.choices else f"{self.low} to {self.high}"]
+        if self.log:
+            parts.append("log")
+        if self.step:
+            parts.append(f"in steps of {self.step}")
+        return ", ".join(parts + [f"when {key} in {list(allowed)}" for key, allowed in self.when])
 
 
 Space = dict[str, Dimension]  # a condition's key comes before those that depend on it
 
 
-def parse_space(written: dict[str, Any], folder: Path) -> Space:
+def parse_space(written: dict[str, Any], folder: Path, schema: Schema) -> Space:
     if not written:
         raise UserError("space is empty. Name at least one setting, as in loss.w2: [0.01, 0.1].")
     space = {}
     for key, description in by_setting(written):
-        try:
+        with in_context(f"space: {key}"):
             if key in space:
                 raise UserError("it stands twice. Remove one.")
-            space[key] = _dimension(key, description, folder)
-        except UserError as error:
-            raise UserError(f"space: {key}: {error}") from None
+            space[key] = _dimension(key, description, folder, schema)
     for key, dimension in space.items():
         for other, values in dimension.when:
-            if (
-                other not in space
-                or space[other].when
-                or not values
-                or not all(v in space[other].choices for v in values)
-            ):
+            choices = space[other].choices if other in space and not space[other].when else ()
+            if not values or not all(value in choices for value in values):
                 raise UserError(
                     f"space: {key}: when must name an unconditional key of the space, and some of its choices"
                 )
@@ -103,16 +102,16 @@ def parse_space(written: dict[str, Any], folder: Path) -> Space:
 def by_setting(written: dict[str, Any]) -> Iterator[tuple[str, Any]]:
     """A space may be nested by section, as a base may."""
     for key, description in written.items():
-        if isinstance(description, dict) and description and any(name.startswith(f"{key}.") for name in DEFAULTS):
+        if isinstance(description, dict) and description and key in Config.model_fields:
             check_dimension(key, {name: value for name, value in description.items() if name == "parameters"})
             yield from ((f"{key}.{name}", inner) for name, inner in description.items())
         else:
             yield key, description
 
 
-def _dimension(key: str, description: Any, folder: Path) -> Dimension:
-    check_key(key)
-    if key in ("train.device", "train.threads", "data.task"):
+def _dimension(key: str, description: Any, folder: Path, schema: Schema) -> Dimension:
+    schema.check_key(key)
+    if key in FIXED_KEYS:
         raise UserError("cannot be searched. Set it under base, or through resources.")
     check_dimension(key, description)
     if not isinstance(description, list | dict):
@@ -120,7 +119,7 @@ def _dimension(key: str, description: Any, folder: Path) -> Dimension:
     written = parse_as(Written, {"choices": description} if isinstance(description, list) else description)
     when = tuple((other, tuple(v) if isinstance(v, list) else (v,)) for other, v in flatten(written.when).items())
     if written.choices is not None:
-        choices = [check_value(key, anchor_paths({key: value}, folder)[key]) for value in written.choices]
+        choices = [schema.check_value(key, anchor_paths({key: value}, folder)[key]) for value in written.choices]
         if not choices or len(set(choices)) < len(choices) or written.model_fields_set - {"choices", "when"}:
             raise UserError("choices must be one or more different values, with no low, high, log or step beside them")
         return Dimension(choices=tuple(choices), when=when)
@@ -128,7 +127,7 @@ def _dimension(key: str, description: Any, folder: Path) -> Dimension:
         raise UserError("a range needs low and high, with low below high")
     if written.log and written.low <= 0:
         raise UserError("a log range needs low above 0")
-    low, high = check_value(key, written.low), check_value(key, written.high)
+    low, high = schema.check_value(key, written.low), schema.check_value(key, written.high)
     dimension = Dimension(low=low, high=high, log=written.log, integer=isinstance(low, int), when=when)
     return dimension if written.step is None else _with_step(dimension, written.step)
 
@@ -137,22 +136,23 @@ def _with_step(dimension: Dimension, step: float) -> Dimension:
     if dimension.log:
         raise UserError("a log range takes no step. List the values instead, as in [1e-5, 1e-4, 1e-3].")
     if not 0 < step <= (dimension.high - dimension.low) * (1 + 1e-9) or (dimension.integer and step != int(step)):
-        raise UserError(f"step must be a {'whole ' * dimension.integer}number above 0, and at most high minus low")
+        number = "whole number" if dimension.integer else "number"
+        raise UserError(f"step must be a {number} above 0, and at most high minus low")
     stepped = replace(dimension, step=int(step) if dimension.integer else step)
     if stepped.contains(stepped.high):
         return stepped
     return replace(stepped, high=stepped.nearest(stepped.high - (stepped.high - stepped.low) % step))
 
 
-def check_start(space: Space, point: Settings) -> Settings:
+def check_start(space: Space, point: Settings, schema: Schema) -> Settings:
     for key, value in point.items():
         if key not in space:
             raise UserError(f"start_from: {key} is not in the space. Use one of: {', '.join(space)}.")
-        if not space[key].contains(check_value(key, value)):
+        if not space[key].contains(schema.check_value(key, value)):
             raise UserError(f"start_from: {key} is {value!r}, outside its space ({space[key]})")
         if not space[key].applies(point):
             raise UserError(f"start_from: {key} is searched only under a condition ({space[key]}). State that too.")
-    return {key: space[key].nearest(check_value(key, value)) for key, value in point.items()}
+    return {key: space[key].nearest(schema.check_value(key, value)) for key, value in point.items()}
 
 
 def corners(space: Space) -> list[Settings]:

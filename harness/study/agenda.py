@@ -3,8 +3,9 @@
 import itertools
 
 from dsrlm.config.settings import Settings, effective
-from dsrlm.training import data, identity
+from dsrlm.training import identity
 from dsrlm.utils.errors import UserError
+from dsrlm.utils.process import forget_files
 from harness.record.storage import Record
 from harness.record.types import Job, ranked
 from harness.search.sampler import next_point
@@ -83,8 +84,8 @@ class Agenda:
         except UserError as error:
             # The cause may instead be a file that was edited a moment ago.
             first = arm.configs[0]
-            data.load.cache_clear()
-            identity.check_unchanged(first, self.inputs.load(first.data).dataset.program, self.inputs.of(first))
+            forget_files()
+            identity.check_unchanged(first, self.inputs.load(first).dataset.program, self.inputs.of(first))
             return job.changed(params=params, state="failed", own_fault=True, note=str(error))
         settings = effective(config)
         if not arm.space:  # of the base's result, only what this arm takes

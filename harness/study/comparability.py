@@ -1,18 +1,28 @@
 """The one place that decides whether a study's results may stand beside each other. It runs when planning."""
 
+import contextlib
 import itertools
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 
 from dsrlm.config.sections import Config, Data
-from dsrlm.config.settings import NOT_PATHS, PATH_KEYS, TRAINER_PATH_KEYS, Settings, differences, effective
-from dsrlm.models.dsr.limits import check_fits
+from dsrlm.config.settings import (
+    NOT_PATHS,
+    PATH_KEYS,
+    TRAINER_PATH_KEYS,
+    Settings,
+    differences,
+    effective,
+    plugin_differences,
+)
 from dsrlm.reasoner.program import Program
 from dsrlm.training import data, format_1, identity
+from dsrlm.training.data import check_fits
 from dsrlm.training.identity import TEST_ROWS, VALIDATION_ROWS, Identity, InputsChanged
 from dsrlm.training.progress import validation_steps
-from dsrlm.utils.errors import UserError
+from dsrlm.utils.digests import code_id
+from dsrlm.utils.errors import UserError, in_context
 from dsrlm.utils.hub import HubUnreachable
 from harness.record.migration import format_1_changes
 from harness.record.storage import Record
@@ -35,13 +45,13 @@ class Inputs:
         self._files: dict[tuple[object, ...], Identity] = {}
 
     def of(self, config: Config) -> Identity:
-        dataset, _, rows = self.load(config.data)
+        dataset, _, rows = self.load(config)
         return rows | self._of_files(config, dataset.program)
 
-    def load(self, source: Data) -> data.Loaded:
+    def load(self, config: Config) -> data.Loaded:
         """Data that has dropped out of the cache is read again, and must not have changed meanwhile."""
-        loaded = data.load(source)
-        if changes := identity.changes(self._rows.setdefault(source, loaded.identity), loaded.identity):
+        loaded = data.load(config)
+        if changes := identity.changes(self._rows.setdefault(config.data, loaded.identity), loaded.identity):
             raise InputsChanged(changes[0])
         return loaded
 
@@ -61,17 +71,15 @@ class Inputs:
 
 def describe(plan: Plan, arm: Arm, inputs: Inputs) -> ArmRecord:
     """Reads all that the arm will use, so that a faulty file or setting stops the command before any trial."""
-    try:
+    with contextlib.nullcontext() if arm.name == BASE else in_context(f"arms: {arm.name}"):
         # By their data, so that each is loaded once.
         identities = {}
         for config in sorted(arm.configs, key=lambda config: repr(config.data)):
-            dataset, test_set, _ = inputs.load(config.data)
+            dataset, test_set, _ = inputs.load(config)
             check_fits(config, dataset, test_set.rows)
             identities[config] = inputs.of(config)
         if arm.space:
             _check_same_rows({config.data: own for config, own in identities.items()})
-    except UserError as error:
-        raise UserError(str(error) if arm.name == BASE else f"arms: {arm.name}: {error}") from None
     digests = defaultdict(list)
     for config in arm.configs:  # in the space's order, so that two files cannot trade places
         for part, digest in identities[config].items():
@@ -94,7 +102,7 @@ def can_be_pruned(arm: Arm) -> bool:
     """The pruner judges a trial at its validations, and the last one is too late."""
     return any(
         "train.epochs" in effective(config)
-        and len(validation_steps(config.train, len(data.load(config.data).dataset.train))) > 1
+        and len(validation_steps(config.train, len(data.load(config).dataset.train))) > 1
         for config in arm.configs
     )
 
@@ -121,17 +129,20 @@ def adopt(record: Record, plan: Plan, inputs: Inputs, planned: dict[str, ArmReco
         raise UserError(f"{record.folder} holds a study of another kind ({metadata.kind}). Choose another --out.")
     arms = {**metadata.removed_arms, **metadata.arms}
     with_results = record.arms_with_results()
+    has_other_code = metadata.code_id != code_id(identity.code_of(plan.arms[0].configs[0]))
     # An arm that --arms leaves out still stands in the report, beside the new results.
     for arm in (*plan.arms, *(arm for arm in plan.unselected if arm.name in with_results)):
         now = planned.get(arm.name) or describe(plan, arm, inputs)
         changes = _changes(record, arm, arms[arm.name], now) if arm.name in arms else []
         if changes and (arm.name in with_results or (arm.name == BASE and with_results)):
             what = f"the arm {arm.name}" if plan.kind == "ablation" else f"this {plan.kind}"
-            remedy = "Undo the change, " + "rename the arm, " * (arm.name != BASE) + "or choose another --out"
+            rename = "" if arm.name == BASE else "rename the arm, "
+            remedy = f"Undo the change, {rename}or choose another --out"
             raise UserError("\n  ".join([f"{record.folder} holds other results for {what}. {remedy}:", *changes]))
-        for job in list(record.jobs.values()) if changes else ():
-            if job.arm == arm.name:  # it never ran as far as a validation
-                record.forget(job)
+        # What failed or diverged at once says nothing of a plugin that has been mended since.
+        if changes or (has_other_code and arm.name not in with_results):
+            for job in [job for job in record.jobs.values() if job.arm == arm.name]:
+                record.forget(job)  # it never ran as far as a validation
         if arm.name in arms and not changes:
             now = _carry_over(record, arm, arms[arm.name], now)
         arms[arm.name] = now
@@ -183,6 +194,7 @@ def _changes(record: Record, arm: Arm, stored: ArmRecord, now: ArmRecord) -> lis
 
     before, after = settings(stored), settings(now)
     changes = differences(before, after)
+    changes += plugin_differences(stored.signature, now.signature, arm.schema.registry)
     changes += identity.changes(stored.identity, now.identity)
     if stored.format_1_checksums:
         folders = [record.folder_of(job) for job in record.jobs.values() if job.arm == arm.name]
@@ -193,9 +205,16 @@ def _changes(record: Record, arm: Arm, stored: ArmRecord, now: ArmRecord) -> lis
     return list(dict.fromkeys(changes))
 
 
-def adopt_code(record: Record, accept_changed_code: bool) -> None:
+def adopt_code(record: Record, plan: Plan, accept_changed_code: bool) -> None:
     """For a command that will train or test. Code that was accepted once stays accepted."""
-    metadata, code = record.metadata, identity.running_code()
+    metadata, code = record.metadata, identity.code_of(plan.arms[0].configs[0])
     if record.arms_with_results():
-        identity.check_code(record.folder, metadata.codes[metadata.code_id], accept_changed_code)
-    record.update(code_id=identity.code_id(code), codes={**metadata.codes, identity.code_id(code): code})
+        identity.check_code(record.folder, metadata.codes[metadata.code_id], code, accept_changed_code)
+    record.update(code_id=code_id(code), codes={**metadata.codes, code_id(code): code})
+
+
+def check_plugins(record: Record, plan: Plan, accept_changed_code: bool) -> None:
+    """For a command with nothing left to train."""
+    if record.arms_with_results():
+        stored, code = record.metadata.codes[record.metadata.code_id], identity.code_of(plan.arms[0].configs[0])
+        identity.check_plugins(record.folder, stored, code, accept_changed_code)

@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Sequence
 from enum import Enum
 
-from dsrlm.config.settings import validate
 from dsrlm.training.identity import InputsChanged
 from dsrlm.training.types import TrialResult, TrialSpec
 from dsrlm.utils.errors import UserError
@@ -79,8 +78,8 @@ class Controller:
         settings = metadata.arms[job.arm].relocated(job)
         if settings.get(PRECISION) == "auto":
             settings[PRECISION] = self._precision()
-        config = validate(settings)
-        dataset, test_set, _ = self.inputs.load(config.data)
+        config = self.plan.schema.validate(settings)
+        dataset, test_set, _ = self.inputs.load(config)
         checkpoint = artifacts.checkpoint_of(self.record, job)
         return TrialSpec(
             settings,
@@ -90,6 +89,7 @@ class Controller:
             metadata.codes_after(job),
             job.reports,
             checkpoint.read_bytes() if job.reports and checkpoint.is_file() else b"",
+            config.registry.source,
         )
 
     def accept(self, key: str, result: TrialResult) -> Decision:

@@ -11,7 +11,7 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from dsrlm.training.identity import Code, code_changes, read_code, running_code
+from dsrlm.utils.digests import Code, code_changes, read_code, running_code
 from dsrlm.utils.environment import environment
 from dsrlm.utils.errors import UserError
 from harness.spec.resources import Capacity, Resources, this_machine

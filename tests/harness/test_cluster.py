@@ -7,13 +7,12 @@ import pytest
 
 from benchmarks import faults
 from benchmarks.cluster import busy_workers, cluster, free_port, kill_tree, wait_for
-from dsrlm.config.settings import validate
 from dsrlm.training import data
 from dsrlm.training.loop import run_training
 from dsrlm.training.types import TrialSpec
 from harness.record.storage import Record
 from tests.harness.scenarios import play
-from tests.helpers import GRAPH_SWEEP, run, start
+from tests.helpers import GRAPH_SWEEP, run, start, validate
 
 
 def test_no_fault_loses_repeats_or_mislabels_a_trial(tmp_path):
@@ -54,7 +53,7 @@ def test_a_paused_trial_goes_on_on_another_node_and_ends_as_an_undisturbed_one(t
     assert seen["tune_states"][:4] == ["RUNNING", "PAUSED", "RUNNING", "PAUSED"]
     assert seen["nodes"] == 2
     [trial] = Record(tmp_path).select("trial")
-    undisturbed = list(run_training(TrialSpec(trial.settings, data.load(validate(trial.settings).data).dataset)))
+    undisturbed = list(run_training(TrialSpec(trial.settings, data.load(validate(trial.settings)).dataset)))
     assert [report.metrics for report in trial.reports] == [result.report.metrics for result in undisturbed]
     assert (tmp_path / "trials/0/weights.safetensors").read_bytes() == undisturbed[-1].files["weights.safetensors"]
 

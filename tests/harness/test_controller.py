@@ -14,7 +14,7 @@ from harness.record.artifacts import KEPT_WEIGHTS
 from harness.record.storage import FILE, Record
 from harness.record.types import Metadata, WorkerInfo, ranked
 from harness.search.sampler import next_point
-from harness.spec.plan import plan_ablation, plan_sweep
+from harness.spec.planning import plan_ablation, plan_sweep
 from harness.spec.resources import Resources
 from harness.spec.schema import AblationSpec, SweepSpec
 from harness.study import comparability, failures
@@ -36,7 +36,7 @@ def controller_for(folder, schema=SweepSpec, capacity=ONE_CPU, **spec):
     plan = (plan_sweep if schema is SweepSpec else plan_ablation)(spec, Path(), {}, capacity)
     record, inputs = Record(folder, Metadata(id="1", kind=plan.kind, name="made up", started=0)), comparability.Inputs()
     comparability.adopt(record, plan, inputs, {})
-    comparability.adopt_code(record, accept_changed_code=False)
+    comparability.adopt_code(record, plan, accept_changed_code=False)
     controller = Controller(plan, record, inputs, say=lambda line: None)
     record.start_writing()
     return controller
