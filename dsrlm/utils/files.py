@@ -14,7 +14,6 @@ from typing import IO, Any
 import filelock
 import platformdirs
 import yaml
-from ruamel.yaml import YAML, ScalarNode, YAMLError
 
 from dsrlm.utils.errors import UserError
 
@@ -22,6 +21,13 @@ MAX_YAML_VALUES = 20_000
 MAX_LINE_BYTES = 1 << 20
 HEADER_CHARACTERS = 1 << 16
 FORMULA = re.compile(r"(?![+-]\d+\.?\d*$)[=+@\t\r-]")
+YAML_TAG = "tag:yaml.org,2002:"
+# PyYAML follows YAML 1.1, where `no` is false, 010 is 8, 1:30 is 90 and 1e-5 is text. These are YAML 1.2's.
+YAML_SCALARS = {
+    "bool": r"true|True|TRUE|false|False|FALSE",
+    "int": r"[-+]?([0-9][0-9_]*|0b[01_]+|0o[0-7_]+|0x[0-9a-fA-F_]+)",
+    "float": r"[-+]?(([0-9][0-9_]*(\.[0-9_]*)?|\.[0-9][0-9_]*)([eE][-+]?[0-9]+)?|\.(inf|Inf|INF))|\.(nan|NaN|NAN)",
+}
 
 
 def cache_folder() -> Path:
@@ -128,24 +134,72 @@ def _csv_cells(text: str, source: object, delimiter: str) -> Iterator[tuple[int,
         raise UserError(f"{source}, row {number + 1}: not valid CSV ({error}). Check its quotes.") from None
 
 
+class _YamlLoader(yaml.SafeLoader):
+    def resolve(self, kind: type, value: str, implicit: tuple[bool, bool]) -> str:
+        unquoted = kind is yaml.ScalarNode and implicit[0]
+        if unquoted and (name := _scalar_type(value)):
+            return YAML_TAG + name
+        tag: str = super().resolve(kind, value, implicit)
+        return YAML_TAG + "str" if tag.removeprefix(YAML_TAG) in YAML_SCALARS else tag
+
+    def peek(self, index: int = 0) -> str:
+        """Inside brackets, PyYAML would end unquoted text at a question mark. So it sees a letter in its place."""
+        character: str = super().peek(index)
+        return "x" if character == "?" and self.flow_level and index > 0 else character
+
+    def construct_integer(self, node: yaml.ScalarNode) -> int:
+        digits = self.construct_scalar(node).replace("_", "")
+        return int(digits, 0 if re.match("[-+]?0[box]", digits) else 10)
+
+    def check_keys(self, mapping: yaml.MappingNode) -> None:
+        """PyYAML would keep the last of two equal keys and drop the other."""
+        seen = set()
+        for node, _ in mapping.value:
+            line = node.start_mark.line + 1
+            if not isinstance(node, yaml.ScalarNode):
+                raise ValueError(f"the key on line {line} is a list or a mapping")
+            key = node.value if node.value in ("<<", "=") else self.construct_object(node)  # those two have no value
+            if key in seen:
+                raise ValueError(f"duplicate key {node.value[:100]!r} on line {line}. Remove one.")
+            seen.add(key)
+
+
+class _YamlDumper(yaml.SafeDumper):
+    def represent_text(self, text: str) -> yaml.Node:
+        """Quotes what YAML 1.2 would read as a number, such as the id 523348e6."""
+        quote = "'" if text[:1].isdigit() or _scalar_type(text) else None
+        style = '"' if "\x85" in text else quote  # this line break survives only as an escape
+        return self.represent_scalar(YAML_TAG + "str", text, style=style)
+
+
+_YamlLoader.add_constructor(YAML_TAG + "int", _YamlLoader.construct_integer)
+_YamlDumper.add_representer(str, _YamlDumper.represent_text)
+
+
+def _scalar_type(text: str) -> str | None:
+    return next((name for name, pattern in YAML_SCALARS.items() if re.fullmatch(pattern, text)), None)
+
+
 def parse_yaml(text: str, source: object) -> Any:
-    """YAML 1.2, where 1e-5 is a number and a repeated key is an error."""
-    loader = YAML(typ="safe", pure=True)
+    """With the scalars of YAML 1.2, where 1e-5 is a number. A repeated key is an error."""
     try:
+        loader = _YamlLoader(text)
+        root = loader.get_single_node()
         # Counted before any value is built, as a few aliases can stand for billions.
-        pending = [loader.compose(text)]
+        pending = [root]
         for _ in range(MAX_YAML_VALUES):
             if not pending:
-                return YAML(typ="safe", pure=True).load(text)
-            children = getattr(pending.pop(), "value", None)
-            for child in children if isinstance(children, list) else ():
-                if isinstance(child, tuple) and not isinstance(child[0], ScalarNode):
-                    raise ValueError(f"the key on line {child[0].start_mark.line + 1} is a list or a mapping")
-                pending.append(child[1] if isinstance(child, tuple) else child)
+                return loader.construct_document(root) if root else None
+            node = pending.pop()
+            if isinstance(node, yaml.MappingNode):
+                loader.check_keys(node)
+                pending += [value for _, value in node.value]
+            elif isinstance(node, yaml.SequenceNode):
+                pending += node.value
     except RecursionError:
         raise UserError(f"{source} is nested too deeply") from None
-    except (YAMLError, ValueError, KeyError) as error:
-        raise UserError(f"{source} is not valid YAML: {str(error).partition('To suppress')[0].strip()}") from None
+    except (yaml.YAMLError, ValueError, LookupError, AttributeError, TypeError) as error:  # the last for a wrong !!tag
+        raise UserError(f"{source} is not valid YAML: {error}") from None
     raise UserError(f"{source} expands to over {MAX_YAML_VALUES} values. Remove its nested aliases.")
 
 
@@ -157,14 +211,7 @@ def read_mapping(path: Path) -> dict[str, Any]:
 
 
 def dump_yaml(content: object) -> str:
-    class Dumper(yaml.SafeDumper):
-        """Quotes what YAML 1.2 would read as a number, such as the id 523348e6."""
-
-    def represent_text(dumper: Dumper, text: str) -> yaml.Node:
-        return dumper.represent_scalar("tag:yaml.org,2002:str", text, style="'" if text[:1].isdigit() else None)
-
-    Dumper.add_representer(str, represent_text)
-    return yaml.dump(content, Dumper=Dumper, sort_keys=False, allow_unicode=True)
+    return yaml.dump(content, Dumper=_YamlDumper, sort_keys=False, allow_unicode=True)
 
 
 def dump_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
