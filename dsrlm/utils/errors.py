@@ -1,21 +1,58 @@
 """Mistakes of the user's, and other faults that have a remedy."""
 
+import contextlib
 import difflib
+import linecache
 import reprlib
-from collections.abc import Iterable
+import traceback
+from collections.abc import Iterable, Iterator
 from typing import TypeVar, cast
 
 from pydantic import BaseModel, ValidationError
 
 Schema = TypeVar("Schema", bound=BaseModel)
+PLUGIN_PACKAGE = "dsrlm_plugins_"  # how the name of each module of a plugin starts
 
 
 class UserError(Exception):
     """A problem that the user can mend; the message says how."""
 
 
+class PluginError(UserError):
+    """A mistake in a plugin. The message has its file and line."""
+
+
 class DamagedCheckpoint(Exception):
     """Its training has to start again."""
+
+
+@contextlib.contextmanager
+def in_context(where: object) -> Iterator[None]:
+    """Says where a user's mistake lies, such as in which file."""
+    try:
+        yield
+    except PluginError:
+        raise
+    except UserError as error:
+        raise UserError(f"{where}: {error}") from None
+
+
+@contextlib.contextmanager
+def blaming_plugins() -> Iterator[None]:
+    """An error that comes from a plugin's code becomes a PluginError, unless it has a remedy of its own."""
+    try:
+        yield
+    except Exception as error:
+        places = [
+            (frame.f_code.co_filename, line)
+            for frame, line in traceback.walk_tb(error.__traceback__)
+            if frame.f_globals.get("__name__", "").startswith(PLUGIN_PACKAGE)
+        ]
+        if not places or isinstance(error, PluginError | FloatingPointError) or is_out_of_memory(error):
+            raise
+        file, line = places[-1]
+        cause = str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
+        raise PluginError(f"{file}, line {line}: {cause}\n  {linecache.getline(file, line).strip()}") from error
 
 
 def suggest(name: object, known: Iterable[str]) -> str:
