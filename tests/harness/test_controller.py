@@ -341,7 +341,7 @@ def test_a_secret_in_an_error_is_not_stored(tmp_path):
 
 
 def test_the_sampler_does_not_see_a_failure_that_may_be_a_workers(tmp_path):
-    controller = controller_for(tmp_path, search={"trials": 12})
+    controller = controller_for(tmp_path, search={"trials": 12, "pruner": "none"})
     trials = work(controller).select("trial")
     best = trials.pop(ranked(trials)[0].number)
     failed = best.changed(state="failed")
