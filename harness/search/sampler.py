@@ -52,7 +52,7 @@ def _history(trials: Sequence[Job]) -> list[Job]:
     running = [job for job in trials if job.state == "running"]
     kept = {job.number: job for job in (*ranked(settled)[:BEST_KEPT], *settled[-LATEST_KEPT:], *running)}
     history = []
-    for _, job in sorted(kept.items()):
+    for job in kept.values():
         if job.state in ("diverged", "failed"):
             # TPE ignores a failed trial, and would go back to its region. One pruned at the start ranks last.
             job = job.changed(state="pruned", reports=())
