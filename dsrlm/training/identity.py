@@ -119,10 +119,9 @@ def check_code(folder: Path, stored: Code, now: Code, accepted: bool) -> None:
         )
 
 
-def check_plugins(folder: Path, stored: Code, now: Code, accepted: bool) -> None:
-    """For a folder with nothing left to train, whose results would pass for those of a plugin as it now is."""
-    if any(stored.get(name) != now.get(name) for name in {**stored, **now} if name.startswith(PLUGIN)):
-        check_code(folder, stored, now, accepted)
+def plugins_differ(stored: Code, now: Code) -> bool:
+    """That counts even where nothing is left to train: the results would pass for those of the plugins as they are."""
+    return any(stored.get(name) != now.get(name) for name in {**stored, **now} if name.startswith(PLUGIN))
 
 
 def _content(row: Example) -> tuple[object, ...]:

@@ -44,14 +44,14 @@ def train(config: Config, out: Path, accept_changed_code: bool, progress: Progre
         saved = None if finished else _read_checkpoint(out, say)
         if finished or saved or "test_checksum" in read_run(out):
             _check_same_training(out, config, new, saved)
-            identity.check_plugins(out, _stored_code(out), code, accept_changed_code)
+        if saved or (finished and read_run(out) and identity.plugins_differ(_stored_code(out), code)):
+            identity.check_code(out, _stored_code(out), code, accept_changed_code)
         if finished:
             if not (fault := damage(out, tested=True, with_weights=True)):
                 (out / CHECKPOINT).unlink(missing_ok=True)
                 return
             say(f"In {out}, {fault}, so the training starts again.")
         if saved:
-            identity.check_code(out, _stored_code(out), code, accept_changed_code)
             earlier = read_run(out).get("codes", {format_1.CODE_ID: {}})
             codes = {name: stored for name, stored in earlier.items() if stored != code} | {code_id(code): code}
             resumed = replace(new, codes=codes, reports=saved.reports, checkpoint=(out / CHECKPOINT).read_bytes())

@@ -78,11 +78,9 @@ def run_study(
         comparability.adopt(record, plan, inputs, arms)
         controller = Controller(plan, record, inputs, show)
         # A finished study only gets its report and MLflow's runs again, which any code may do.
-        if controller.demand() or results.awaits_test(record):
+        if controller.demand() or results.awaits_test(record) or comparability.has_other_plugins(record, plan):
             comparability.adopt_code(record, plan, options.accept_changed_code)
             _note_command(record, plan, inputs, options.command or this_command())
-        else:
-            comparability.check_plugins(record, plan, options.accept_changed_code)
         if options.dry_run:
             _rehearse(plan, show)
             return None

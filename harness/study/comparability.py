@@ -129,7 +129,6 @@ def adopt(record: Record, plan: Plan, inputs: Inputs, planned: dict[str, ArmReco
         raise UserError(f"{record.folder} holds a study of another kind ({metadata.kind}). Choose another --out.")
     arms = {**metadata.removed_arms, **metadata.arms}
     with_results = record.arms_with_results()
-    has_other_code = metadata.code_id != code_id(identity.code_of(plan.arms[0].configs[0]))
     # An arm that --arms leaves out still stands in the report, beside the new results.
     for arm in (*plan.arms, *(arm for arm in plan.unselected if arm.name in with_results)):
         now = planned.get(arm.name) or describe(plan, arm, inputs)
@@ -140,7 +139,7 @@ def adopt(record: Record, plan: Plan, inputs: Inputs, planned: dict[str, ArmReco
             remedy = f"Undo the change, {rename}or choose another --out"
             raise UserError("\n  ".join([f"{record.folder} holds other results for {what}. {remedy}:", *changes]))
         # What failed or diverged at once says nothing of a plugin that has been mended since.
-        if changes or (has_other_code and arm.name not in with_results):
+        if changes or (arm.name not in with_results and has_other_plugins(record, plan)):
             for job in [job for job in record.jobs.values() if job.arm == arm.name]:
                 record.forget(job)  # it never ran as far as a validation
         if arm.name in arms and not changes:
@@ -213,8 +212,6 @@ def adopt_code(record: Record, plan: Plan, accept_changed_code: bool) -> None:
     record.update(code_id=code_id(code), codes={**metadata.codes, code_id(code): code})
 
 
-def check_plugins(record: Record, plan: Plan, accept_changed_code: bool) -> None:
-    """For a command with nothing left to train."""
-    if record.arms_with_results():
-        stored, code = record.metadata.codes[record.metadata.code_id], identity.code_of(plan.arms[0].configs[0])
-        identity.check_plugins(record.folder, stored, code, accept_changed_code)
+def has_other_plugins(record: Record, plan: Plan) -> bool:
+    stored = record.metadata.codes.get(record.metadata.code_id, {})
+    return identity.plugins_differ(stored, identity.code_of(plan.arms[0].configs[0]))
