@@ -30,6 +30,7 @@ def origin(config: Config, inputs: Identity, codes: Mapping[str, Code]) -> dict[
         "version": FORMAT_VERSION,
         "settings": effective(config),
         "plugin_modules": config.registry.source.modules,
+        "plugin_programs": dict(config.registry.source.programs),
         "identity": inputs,
         "code_id": code_id(code_of(config)),
         "codes": dict(codes),

@@ -76,7 +76,7 @@ def _stored_config(folder: Path, trust_plugins: bool) -> Config:
     for name in names:
         _read_whole(folder, name)
     files = tuple(sorted(read_file(root, root.parent / name) for name in names))
-    source = PluginSource(tuple(run.get("plugin_modules", ())), files)
+    source = PluginSource(tuple(run.get("plugin_modules", ())), files, tuple(run.get("plugin_programs", {}).items()))
     if not source.modules:
         raise UserError(f"{folder / 'run.json'} is missing or damaged. Run the command that trained it again.")
     return schema_of(source).validate(settings)

@@ -42,7 +42,7 @@ def blaming_plugins() -> Iterator[None]:
     """An error that comes from a plugin's code becomes a PluginError, unless it has a remedy of its own."""
     try:
         yield
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         places = [
             (frame.f_code.co_filename, line)
             for frame, line in traceback.walk_tb(error.__traceback__)
