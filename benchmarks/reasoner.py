@@ -13,7 +13,8 @@ import torch
 
 from dsrlm.reasoner.encoding import encode
 from dsrlm.reasoner.engine import Problem, answer
-from dsrlm.reasoner.program import SCALLOP_PROVENANCES, Clause, Program, instantiate
+from dsrlm.reasoner.program import Clause, Program, instantiate
+from dsrlm.reasoner.provenances import SCALLOP_PROVENANCES
 from dsrlm.utils.command import run_command
 from dsrlm.utils.files import read_text
 

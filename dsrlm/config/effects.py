@@ -1,10 +1,10 @@
 """Which settings do nothing in a config, and which cannot go together."""
 
-import importlib.util
 from pathlib import Path
 
 from dsrlm.config.sections import Config
-from dsrlm.reasoner.program import MAX_COUNTED_PROOFS, SCALLOP_PROVENANCES
+from dsrlm.reasoner.program import MAX_COUNTED_PROOFS
+from dsrlm.reasoner.provenances import check_engine
 from dsrlm.tasks import get_task
 from dsrlm.utils.errors import UserError
 
@@ -106,15 +106,3 @@ def check_combination(config: Config) -> None:
     for key in ("provenance", "eval_provenance"):
         if f"reasoner.{key}" not in unused:
             check_engine(config.reasoner.engine, getattr(config.reasoner, key), f"reasoner.{key}")
-
-
-def check_engine(engine: str, provenance: str, key: str) -> None:
-    if engine == "scallop" and importlib.util.find_spec("scallopy") is None:
-        raise UserError(
-            "reasoner.engine is scallop, but scallopy is not installed. "
-            "See https://github.com/scallop-lang/scallop, or use the native engine."
-        )
-    if engine == "scallop" and provenance not in SCALLOP_PROVENANCES:
-        raise UserError(
-            f"{key} is {provenance}, which the scallop engine lacks. Use {' or '.join(SCALLOP_PROVENANCES)}."
-        )

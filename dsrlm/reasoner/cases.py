@@ -1,37 +1,34 @@
-"""Answers small cases of facts and composite rules, and prints probabilities and gradients as JSON."""
+"""Small cases of facts and composite rules, with their probabilities and gradients. torch is imported late."""
 
-import json
 from pathlib import Path
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, NonNegativeInt
 
-from dsrlm.config.effects import check_engine
-from dsrlm.config.sections import Natural, Provenance, Share
 from dsrlm.reasoner.joins import COMPOSITE
 from dsrlm.reasoner.memory import Load
 from dsrlm.reasoner.program import MAX_ENTITIES, Clause, Program, instantiate
-from dsrlm.utils.command import Parser, run_command, user_path
-from dsrlm.utils.errors import UserError, parse_as
+from dsrlm.utils.errors import UserError, in_context, parse_as
 from dsrlm.utils.files import parse_json, read_text
 
 MAX_RELATIONS = 256
+Weighted = tuple[NonNegativeInt, NonNegativeInt, NonNegativeInt, Annotated[float, Field(ge=0, le=1)]]
 
 
 class Case(BaseModel):
     name: str
     entities: Annotated[int, Field(ge=1, le=MAX_ENTITIES)]
     relations: Annotated[int, Field(ge=1, le=MAX_RELATIONS)]
-    facts: list[tuple[Natural, Natural, Natural, Share]]  # relation, subject, object
-    disjunctions: list[list[Natural]] = []
-    rules: list[tuple[Natural, Natural, Natural, Share]]
-    question: tuple[Natural, Natural]
+    facts: list[Weighted]  # relation, subject, object
+    disjunctions: list[list[NonNegativeInt]] = []
+    rules: list[Weighted]  # the three relations of a composite
+    question: tuple[NonNegativeInt, NonNegativeInt]
 
     def check(self) -> None:
         members = [fact for group in self.disjunctions for fact in group]
-        if max((*self.question, *(entity for fact in self.facts for entity in fact[1:3]))) >= self.entities:
+        if any(max(pair) >= self.entities for pair in (self.question, *(fact[1:3] for fact in self.facts))):
             raise UserError(f"an entity's number is not below {self.entities}")
-        if max((0, *(fact[0] for fact in self.facts), *(r for rule in self.rules for r in rule[:3]))) >= self.relations:
+        if max(self.used_relations()) >= self.relations:
             raise UserError(f"a relation's number is not below {self.relations}")
         if len({fact[:3] for fact in self.facts}) < len(self.facts):
             raise UserError("a fact stands twice")
@@ -63,12 +60,11 @@ def solve(case: Case, provenance: str, k: int, engine: str) -> dict[str, Any]:
         groups[tuple(cells[members].T)] = number
     rules = encode([Clause(instantiate("composite", tuple(number_of[r] for r in rule[:3]))) for rule in case.rules])
     inputs = torch.tensor([item[3] for item in (*case.facts, *case.rules)], dtype=torch.float64, requires_grad=True)
+    sizes, queries = np.array([case.entities]), np.array([case.question])
 
     def forward() -> torch.Tensor:
         facts = inputs.new_zeros(shape).index_put(tuple(torch.from_numpy(cells.T)), inputs[: len(cells)])
-        problem = Problem(
-            facts, np.array([case.entities]), np.array([case.question]), rules, inputs[len(cells) :], groups
-        )
+        problem = Problem(facts, sizes, queries, rules, inputs[len(cells) :], groups)
         return answer(Program(), problem, provenance, k, engine)[0]
 
     answers = forward()
@@ -83,10 +79,8 @@ def solve(case: Case, provenance: str, k: int, engine: str) -> dict[str, Any]:
 
 def solve_all(cases: list[Case], provenance: str, k: int, engine: str) -> list[dict[str, Any]]:
     for case in cases:
-        try:
+        with in_context(f"case {case.name}"):
             case.check_fits(provenance, k)
-        except UserError as error:
-            raise UserError(f"case {case.name}: {error}") from None
     return [solve(case, provenance, k, engine) for case in cases]
 
 
@@ -97,27 +91,7 @@ def read_cases(path: Path) -> list[Case]:
         raise UserError(f"{path} must hold a list of cases, or an object with one under cases")
     cases = []
     for number, row in enumerate(rows, start=1):
-        try:
+        with in_context(f"{path}, case {number}"):
             cases.append(parse_as(Case, row))
             cases[-1].check()
-        except UserError as error:
-            raise UserError(f"{path}, case {number}: {error}") from None
     return cases
-
-
-def main() -> None:
-    parser = Parser("dsrlm.reason", __doc__)
-    parser.add_argument("cases", type=user_path, help="a JSON file of cases")
-    parser.add_argument("--provenance", required=True, choices=get_args(Provenance))
-    parser.add_argument("--k", type=int, help="proofs kept by topk (default: 3)")
-    parser.add_argument("--engine", choices=("native", "scallop"), default="native")
-    arguments = parser.parse_args()
-    if arguments.k is not None and (arguments.k < 1 or arguments.provenance != "topk"):
-        raise UserError("--k takes a number from 1 up, and only with --provenance topk")
-    check_engine(arguments.engine, arguments.provenance, "--provenance")
-    cases = read_cases(arguments.cases)
-    print(json.dumps(solve_all(cases, arguments.provenance, arguments.k or 3, arguments.engine)))
-
-
-if __name__ == "__main__":
-    run_command(main)

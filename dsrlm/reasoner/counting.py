@@ -1,10 +1,14 @@
-"""From the proofs that the search kept to probabilities and their gradients, compiled."""
+"""From the proofs that the search kept to probabilities and their gradients, compiled.
+
+`[0 for _ in range(0)]` is how numba is told the type of an empty list.
+"""
 
 import numpy as np
 from numba import njit
 
 from dsrlm.reasoner.program import MAX_COUNTED_PROOFS
-from dsrlm.reasoner.search import MAX, TOPK, Proofs, lowest_bit, search
+from dsrlm.reasoner.provenances import MAX, TOPK
+from dsrlm.reasoner.search import NO_STOP, Proofs, lowest_bit, search
 from dsrlm.reasoner.triggers import plan_triggers
 
 MAX_STATES = 1 << 20
@@ -38,9 +42,8 @@ def answer_batch(
         weight_row = story if len(weights) > 1 else 0
         own_weights = weights[weight_row]
         pair = queries[story, 0] * stride + queries[story, 1]
-        proofs = search(
-            own_facts, own_groups, sizes[story], rules, own_weights, plan, mode, k, pair if best_only else -1
-        )
+        stop_pair = pair if best_only else NO_STOP
+        proofs = search(own_facts, own_groups, sizes[story], rules, own_weights, plan, mode, k, stop_pair)
         for relation in range(relations):
             atom = relation * stride * stride + pair
             if proofs.settled[atom] == 0:
@@ -83,23 +86,30 @@ def _best_proof(proofs: Proofs, root: int, weights: np.ndarray, atoms: int, mode
 
 
 @njit(cache=True)
+def _minimal(proofs: Proofs, items: np.ndarray) -> list[int]:
+    """Without the proofs that need all the inputs of a likelier one, as they add nothing to it."""
+    minimal = [0 for _ in range(0)]
+    for item in items.astype(np.int64):
+        for other in minimal:
+            lacking = 0
+            for word in range(proofs.fact_word, proofs.bits.shape[1]):
+                lacking |= proofs.bits[other, word] & ~proofs.bits[item, word]
+            if not lacking:
+                break
+        else:
+            minimal.append(item)
+    return minimal
+
+
+@njit(cache=True)
 def _count_models(proofs: Proofs, items: np.ndarray) -> tuple[float, Slopes]:
     """The exact probability that at least one of the proofs holds.
 
-    Inputs are decided one at a time, proof by proof. A state is the set of proofs that no false input has
-    broken yet. One that holds a wholly decided proof has succeeded, and splits no further.
+    Inputs are decided one at a time, proof by proof. A state is the set of proofs, as bits, that no false input
+    has broken yet. One that holds a wholly decided proof has succeeded, and splits no further.
     """
     bits, words = proofs.bits, range(proofs.fact_word, proofs.bits.shape[1])
-    minimal = [0 for _ in range(0)]
-    for item in items.astype(np.int64):
-        absorbed = False
-        for other in minimal:
-            lacking = 0
-            for word in words:
-                lacking |= bits[other, word] & ~bits[item, word]
-            absorbed |= lacking == 0
-        if not absorbed:
-            minimal.append(item)
+    minimal = _minimal(proofs, items)
     if len(minimal) > MAX_COUNTED_PROOFS:
         raise OverflowError
 
@@ -108,18 +118,19 @@ def _count_models(proofs: Proofs, items: np.ndarray) -> tuple[float, Slopes]:
     known = {states[0]: 0}
     decided = np.zeros(bits.shape[1], np.int64)
     for finished, proof in enumerate(minimal):
+        wholly_decided = (1 << finished) - 1
         for word in words:
             inputs = bits[proof, word] & ~decided[word]
             decided[word] |= inputs
             while inputs:
                 place = lowest_bit(inputs)
                 inputs &= inputs - 1
-                bit, users = word * 64 + place, 0
+                bit, users = word * 64 + place, 0  # the proofs that need this input
                 for number, item in enumerate(minimal):
-                    users |= (bits[item, word] >> place & 1) << number
+                    users |= ((bits[item, word] >> place) & 1) << number
                 for state in range(len(states)):
                     rest = states[state] & ~users
-                    if rest == states[state] or states[state] & ((1 << finished) - 1):
+                    if rest == states[state] or states[state] & wholly_decided:
                         continue
                     target = known.setdefault(rest, len(states))
                     if target == len(states):
@@ -131,6 +142,7 @@ def _count_models(proofs: Proofs, items: np.ndarray) -> tuple[float, Slopes]:
                 if len(states) > MAX_STATES:
                     raise OverflowError
 
+    # Back through the moves: each state's chance of success, and from that each input's derivative.
     success = [1.0 if state else 0.0 for state in states]
     slopes = [(0, 0.0) for _ in range(0)]
     for bit, state, target, before in moves[::-1]:

@@ -3,12 +3,25 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from numba.extending import register_jitable
 
 from dsrlm.reasoner.program import MAX_BODY_ATOMS, Atom, Clause, Rule
 
-# Columns 0 to 3 hold the relations of the head and the body, or -1.
-SHAPE = 4  # 4 bits of variables an atom; then, from bit 16, one bit for each unequal pair
+# Columns 0 to 3 are the places of the head and the body, and hold their relations, or -1.
+SHAPE = 4  # two bits for each variable of each place; then, from UNEQUAL_BITS, one for each pair of variables
 CERTAIN = 5
+UNEQUAL_BITS = 16
+
+
+@register_jitable
+def variable_at(shape: int, place: int, side: int) -> int:
+    """Side 0 is an atom's subject, and 1 its object."""
+    return (shape >> (4 * place + 2 * side)) & 3
+
+
+@register_jitable
+def must_differ(shape: int, a: int, b: int) -> int:
+    return (shape >> (UNEQUAL_BITS + 4 * a + b)) & 1
 
 
 def encode(clauses: Sequence[Clause]) -> np.ndarray:
@@ -16,7 +29,7 @@ def encode(clauses: Sequence[Clause]) -> np.ndarray:
     for clause in clauses:
         atoms = (clause.rule.head, *clause.rule.body)
         shape = sum((atom.subject + 4 * atom.object) << (4 * place) for place, atom in enumerate(atoms))
-        shape += sum(1 << (16 + 4 * a + b) for a, b in clause.rule.unequal)
+        shape += sum(1 << (UNEQUAL_BITS + 4 * a + b) for a, b in clause.rule.unequal)
         padding = [-1] * (MAX_BODY_ATOMS + 1 - len(atoms))
         rows.append([*(atom.relation for atom in atoms), *padding, shape, clause.certain])
     return np.array(rows, dtype=np.int64).reshape(-1, CERTAIN + 1)
@@ -27,9 +40,9 @@ def by_shape(rules: np.ndarray) -> Iterator[tuple[Rule, np.ndarray]]:
     for shape in np.unique(rules[:, SHAPE]).tolist():
         rows = np.flatnonzero(rules[:, SHAPE] == shape)
         head, *body = (
-            Atom(place, shape >> (4 * place) & 3, shape >> (4 * place + 2) & 3)
+            Atom(place, variable_at(shape, place, 0), variable_at(shape, place, 1))
             for place in range(MAX_BODY_ATOMS + 1)
             if rules[rows[0], place] >= 0
         )
-        unequal = tuple((a, b) for a in range(4) for b in range(4) if shape >> (16 + 4 * a + b) & 1)
+        unequal = tuple((a, b) for a in range(4) for b in range(4) if must_differ(shape, a, b))
         yield Rule(head, tuple(body), unequal), rows

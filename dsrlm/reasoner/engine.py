@@ -12,7 +12,7 @@ from dsrlm.reasoner.counting import answer_batch
 from dsrlm.reasoner.encoding import by_shape
 from dsrlm.reasoner.memory import Load
 from dsrlm.reasoner.program import MAX_COUNTED_PROOFS, Program
-from dsrlm.reasoner.search import MODES
+from dsrlm.reasoner.provenances import PROVENANCES
 from dsrlm.reasoner.sums import Sums
 from dsrlm.utils.errors import UserError
 
@@ -44,26 +44,23 @@ def answer(
     The result is in float64, as the products of a long chain underflow float32. `best_only` allows
     zeros for all but the likeliest relation, which saves most of the search.
     """
-    load = _checked_load(problem, provenance, k)
+    semiring, load = PROVENANCES[provenance], _checked_load(problem, provenance, k)
     facts, weights = problem.facts.double(), problem.weights.double()
 
     if engine == "scallop":
         arguments = (problem.disjunctions(program), problem.queries, problem.rules)
         answers = scallop.answer(facts, weights, *arguments, provenance, k)
-    elif provenance == "sum":
+    elif semiring.dense:
         answers = Sums(problem.rules, program.exclusive, load).answer(facts, problem.sizes, problem.queries, weights)
     else:
-        best_only = best_only and provenance != "topk" and not program.negations
-        answers = _ProofSearch.apply(facts, weights, program, problem, MODES[provenance], k, best_only)
+        best_only = best_only and not semiring.keeps_k_proofs and not program.negations
+        answers = _ProofSearch.apply(facts, weights, program, problem, semiring.search_mode, k, best_only)
 
     if not program.negations:
         return answers
-    heads, denied = (
-        torch.tensor(list(side), device=facts.device) for side in zip(*program.negations.items(), strict=True)
-    )
-    said, unproved = answers[:, heads], 1 - answers[:, denied]
-    either = torch.maximum(said, unproved) if provenance in ("max", "minmax") else said + unproved - said * unproved
-    return answers.index_copy(1, heads, either)
+    heads = torch.tensor(list(program.negations), device=facts.device)
+    said, unproved = answers[:, heads], 1 - answers[:, list(program.negations.values())]
+    return answers.index_copy(1, heads, semiring.either(said, unproved))
 
 
 def _checked_load(problem: Problem, provenance: str, k: int) -> Load:
@@ -74,7 +71,7 @@ def _checked_load(problem: Problem, provenance: str, k: int) -> Load:
                 raise FloatingPointError(f"{name} is not a number from 0 to 1")
     size, relations = problem.facts.shape[2:]
     shapes = {shape: len(rows) for shape, rows in by_shape(problem.rules)}
-    facts = int(problem.facts.flatten(1).count_nonzero(1).max()) if provenance == "topk" else 0
+    facts = int(problem.facts.flatten(1).count_nonzero(1).max()) if PROVENANCES[provenance].keeps_k_proofs else 0
     load = Load(size, relations, shapes, problem.weights.dim() == 1, facts)
     load.check(provenance, k, gradients=torch.is_grad_enabled())
     return load

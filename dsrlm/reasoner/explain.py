@@ -6,7 +6,8 @@ import numpy as np
 
 from dsrlm.reasoner.engine import Problem
 from dsrlm.reasoner.program import Program
-from dsrlm.reasoner.search import MAX, MODES, search
+from dsrlm.reasoner.provenances import PROVENANCES
+from dsrlm.reasoner.search import NO_STOP, search
 from dsrlm.reasoner.triggers import plan_triggers
 
 
@@ -31,11 +32,12 @@ def best_proof(
     groups = np.ascontiguousarray(problem.disjunctions(program)[0].transpose(2, 0, 1))
     weights = np.atleast_2d(problem.weights.detach().double().cpu().numpy())[0]
     plan = plan_triggers(problem.rules, *facts.shape[:2])
-    arguments = (facts, groups, problem.sizes[0], problem.rules, weights, plan, MODES.get(provenance, MAX), k)
+    mode = PROVENANCES[provenance].search_mode
+    arguments = (facts, groups, problem.sizes[0], problem.rules, weights, plan, mode, k)
     atom = int(np.ravel_multi_index((relation, *problem.queries[0]), facts.shape))
-    proofs = search(*arguments, atom % facts[0].size if likeliest else -1)
+    proofs = search(*arguments, atom % facts[0].size if likeliest else NO_STOP)
     if likeliest and not proofs.settled[atom]:
-        proofs = search(*arguments, -1)
+        proofs = search(*arguments, NO_STOP)
     if not proofs.settled[atom]:
         return None
 

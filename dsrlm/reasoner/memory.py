@@ -5,12 +5,11 @@ from typing import NamedTuple
 
 from dsrlm.reasoner.joins import as_table, plan_joins
 from dsrlm.reasoner.program import MAX_ENTITIES, Rule
+from dsrlm.reasoner.provenances import FLOAT, PROVENANCES, Max
 from dsrlm.utils.errors import UserError
 
 GIB = 1 << 30
 MAX_STORY_BYTES = 2 * GIB
-FLOAT = 8
-SEARCH_BYTES_AN_ATOM = 100
 
 
 class Load(NamedTuple):
@@ -26,6 +25,10 @@ class Load(NamedTuple):
     def atoms(self) -> int:
         return self.entities**2 * self.relations
 
+    @property
+    def rules(self) -> int:
+        return sum(self.shapes.values())
+
     def uses_table(self, shape: Rule) -> bool:
         return self.shared_weights and as_table(shape, self.shapes[shape], self.relations)
 
@@ -40,30 +43,20 @@ class Load(NamedTuple):
                 cells += rules * sum(self.entities**power for power in powers)
         return FLOAT * cells
 
-    def story_bytes(self, provenance: str, k: int, gradients: bool) -> int:
-        if provenance == "sum" and gradients:  # each round's result, and one round with its gradients
-            return FLOAT * self.atoms * self.entities + 3 * self.round_bytes()
-        if provenance == "sum":
-            return 2 * self.round_bytes()
-        if provenance == "topk":
-            inputs = 2 * self.facts + sum(self.shapes.values())
-            return self.atoms * k * (inputs // 8 + 64)
-        return self.atoms * SEARCH_BYTES_AN_ATOM
-
     def check(self, provenance: str, k: int, gradients: bool, setting: str = "the provenance") -> None:
         """Refuses what cannot fit. `setting` is the name under which the user chose the provenance."""
         if self.entities > MAX_ENTITIES:
             raise UserError(f"a story has {self.entities} entities; the reasoner's limit is {MAX_ENTITIES}")
-        needed = self.story_bytes(provenance, k, gradients)
+        needed = PROVENANCES[provenance].story_bytes(self, k, gradients)
         if needed <= MAX_STORY_BYTES:
             return
         remedies = []
-        if provenance == "topk" and (most := MAX_STORY_BYTES // (needed // k)):
+        if PROVENANCES[provenance].keeps_k_proofs and (most := MAX_STORY_BYTES // (needed // k)):
             remedies.append(f"lower k to {most}")
-        if self.story_bytes("max", k, gradients) <= MAX_STORY_BYTES:
+        if Max().story_bytes(self, k, gradients) <= MAX_STORY_BYTES:
             remedies.append(f"set {setting} to max")
         raise UserError(
-            f"{provenance} on {self.entities} entities, {self.relations} relations and {sum(self.shapes.values()):,} "
+            f"{provenance} on {self.entities} entities, {self.relations} relations and {self.rules:,} "
             f"rules needs {needed / GIB:.1f} GiB a story; the limit is {MAX_STORY_BYTES // GIB}. "
             f"To fit, {' or '.join(remedies) or 'use fewer entities or relations'}."
         )

@@ -3,6 +3,7 @@
 import itertools
 import math
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from dsrlm.reasoner.program import (
@@ -23,6 +24,8 @@ from dsrlm.utils.errors import UserError, suggest
 
 NAME = r"[^\W\d][\w-]*"
 CALL = re.compile(rf"({NAME})\s*\(([^()]*)\)")
+QUOTED_OR_COMMENT = re.compile(r'("[^"]*")|#.*')
+NEGATION_ON_TOP = "negation stands on top: no other rule may use or derive a negated relation"
 
 
 @dataclass
@@ -36,7 +39,7 @@ class _Seen:
 def parse_program(text: str, source: str) -> Program:
     program, seen = Program(text=text), _Seen()
     for number, line in enumerate(text.splitlines(), start=1):
-        statement = re.sub(r'("[^"]*")|#.*', lambda match: match[1] or "", line).strip().removesuffix(".")
+        statement = QUOTED_OR_COMMENT.sub(r"\1", line).strip().removesuffix(".")
         try:
             if statement:
                 _add_statement(program, seen, statement)
@@ -55,7 +58,7 @@ def parse_rule(program: Program, text: str) -> Rule:
     head = _atom(program, head_text, variables)
     body, unequal = _conjunction(program, body_text, variables)
     if any(atom.relation in program.negations for atom in (head, *body)):
-        raise UserError("negation stands on top: no other rule may use or derive a negated relation")
+        raise UserError(NEGATION_ON_TOP)
     return Rule(head, body, unequal)
 
 
@@ -122,17 +125,8 @@ def _add_clauses(program: Program, seen: _Seen, text: str, stated: bool) -> None
     certain = not weighted and not stated
     call = CALL.fullmatch(text)
     if call and call[1] in TEMPLATES:
-        options = [[_relation(program, name) for name in _split(slot, "|")] for slot in _split(call[2])]
-        if len(options) != slot_count(call[1]):
-            raise UserError(f"{call[1]} takes {slot_count(call[1])} relations, not {len(options)}")
-        if any(relation in program.negations for option in options for relation in option):
-            raise UserError("negation stands on top: no other rule may use or derive a negated relation")
-        if (count := len(program.clauses) + math.prod(map(len, options))) > MAX_RULES:
-            raise UserError(f"this makes {count:,} rules; the limit is {MAX_RULES:,}")
-        clauses = [
-            Clause(instantiate(call[1], slots), weight, certain, stated, call[1], slots)
-            for slots in itertools.product(*options)
-        ]
+        fillings = _fillings(program, call[1], call[2])
+        clauses = [Clause(instantiate(call[1], slots), weight, certain, stated, call[1], slots) for slots in fillings]
     else:
         clauses = [Clause(parse_rule(program, text), weight, certain, stated)]
     for clause in clauses:
@@ -141,6 +135,18 @@ def _add_clauses(program: Program, seen: _Seen, text: str, stated: bool) -> None
         program.clauses.append(clause)
         seen.rules.add(clause.rule)
         seen.relations.update(atom.relation for atom in (clause.rule.head, *clause.rule.body))
+
+
+def _fillings(program: Program, template: str, text: str) -> Iterator[tuple[int, ...]]:
+    """The relations of each instance that a text such as `p|q, r, s` stands for."""
+    options = [[_relation(program, name) for name in _split(slot, "|")] for slot in _split(text)]
+    if len(options) != slot_count(template):
+        raise UserError(f"{template} takes {slot_count(template)} relations, not {len(options)}")
+    if any(relation in program.negations for option in options for relation in option):
+        raise UserError(NEGATION_ON_TOP)
+    if (count := len(program.clauses) + math.prod(map(len, options))) > MAX_RULES:
+        raise UserError(f"this makes {count:,} rules; the limit is {MAX_RULES:,}")
+    return itertools.product(*options)
 
 
 def _add_negation(program: Program, seen: _Seen, text: str) -> None:
@@ -152,7 +158,7 @@ def _add_negation(program: Program, seen: _Seen, text: str) -> None:
     if head[1:] != denied[1:]:
         raise UserError("both sides of a negation take the same variables in the same order")
     if head.relation in seen.relations or head.relation == denied.relation or denied.relation in program.negations:
-        raise UserError("negation stands on top: no other rule may use or derive a negated relation")
+        raise UserError(NEGATION_ON_TOP)
     program.negations[head.relation] = denied.relation
     seen.relations.update((head.relation, denied.relation))
 
@@ -197,7 +203,7 @@ def _attribute_sum(program: Program, text: str, slots: list[str]) -> tuple[tuple
 def _conjunction(
     program: Program, text: str, variables: list[str]
 ) -> tuple[tuple[Atom, ...], tuple[tuple[int, int], ...]]:
-    parts = [part.strip() for part in re.split(r",(?![^()]*\))", text)]
+    parts = [part.strip() for part in re.split(r",(?![^()]*\))", text)]  # at the commas outside brackets
     atoms = tuple(_atom(program, part, variables) for part in parts if "!=" not in part)
     pairs = [_split(part, "!=") for part in parts if "!=" in part]
     if any(len(pair) != 2 or pair[0] == pair[1] for pair in pairs):

@@ -14,8 +14,6 @@ MAX_BODY_ATOMS = 3
 MAX_ENTITIES = 200  # time grows with the cube of a story's entities
 MAX_RULES = 1_000_000  # the composites of 100 relations
 MAX_COUNTED_PROOFS = 63  # topk holds a set of proofs in one machine word
-# Scallop has no provenance for the best single product, nor a true sum over derivations.
-SCALLOP_PROVENANCES = {"topk": "difftopkproofs", "minmax": "diffminmaxprob"}
 
 
 class Atom(NamedTuple):
@@ -161,9 +159,8 @@ class Program:
 
     def _violated(self, template: str | None, slots: tuple[int, ...]) -> bool:
         for constraint in self.rule_constraints:
-            if constraint.template == template and self._total(constraint.left, slots) != self._total(
-                constraint.right, slots
-            ):
+            applies = constraint.template == template
+            if applies and self._total(constraint.left, slots) != self._total(constraint.right, slots):
                 return True
         return False
 

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from dsrlm.reasoner.encoding import CERTAIN, by_shape
-from dsrlm.reasoner.program import SCALLOP_PROVENANCES, Rule
+from dsrlm.reasoner.program import Rule
+from dsrlm.reasoner.provenances import SCALLOP_PROVENANCES
 
 VARIABLES = "wxyz"
 

@@ -4,6 +4,7 @@ A proof is never likelier than its parts, so proofs can be settled from the like
 Dijkstra's algorithm. That ends on cyclic graphs and needs no limit on rounds.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,9 +13,9 @@ from numba.extending import intrinsic
 
 from dsrlm.reasoner import triggers as t
 from dsrlm.reasoner.encoding import CERTAIN
+from dsrlm.reasoner.provenances import MAX, TOPK
 
-MAX, MINMAX, TOPK = 0, 1, 2
-MODES = {"max": MAX, "minmax": MINMAX, "topk": TOPK}
+NO_STOP = -1
 
 # A small problem can afford to keep more than k proofs an atom, which finds the true k best.
 SMALL_INPUTS, SMALL_SIZE, SMALL_WIDTH = 32, 8, 64
@@ -60,6 +61,11 @@ def bit_count(_context: Any, word: Any) -> Any:
     return word(word), lambda _context, builder, _, args: builder.ctpop(args[0])
 
 
+@inlined
+def _set_bit(bits: np.ndarray, item: int, bit: int) -> None:
+    bits[item, bit >> 6] |= 1 << (bit & 63)
+
+
 @njit(cache=True)
 def search(
     facts: np.ndarray,
@@ -75,27 +81,59 @@ def search(
     """Searches one story's facts [relation, subject, object], of which `size` entities are real.
 
     `groups` has their shape and numbers their disjunctions from 0, with -1 for none. The search stops at
-    the first proof for `stop_pair` (subject * stride + object); -1 lets it run to the end.
+    the first proof for `stop_pair` (subject * stride + object), unless that is NO_STOP.
     """
-    atoms, flat, group_of = facts.size, facts.ravel(), groups.ravel()
+    atoms, flat = facts.size, facts.ravel()
     stated = np.flatnonzero(flat > 0)
-    width, fact_word, rule_word, words = 1, 0, 0, 0
-    disjunction = np.zeros(len(stated), np.int64)
     if mode == TOPK:
         small = len(stated) + np.count_nonzero(weights) <= SMALL_INPUTS and size <= SMALL_SIZE
-        width = max(k, SMALL_WIDTH) if small else k
-        renumbered, count = np.full(group_of.max() + 2, -1), 0
-        for number, atom in enumerate(stated):
-            if group_of[atom] < 0 or renumbered[group_of[atom]] < 0:
-                renumbered[group_of[atom]] = count
-                count += 1
-            disjunction[number] = renumbered[group_of[atom]]
-        fact_word = (count + 63) >> 6
-        rule_word = fact_word + ((len(stated) + 63) >> 6)
-        words = rule_word + ((len(rules) + 63) >> 6)
+        disjunction, disjunctions = _renumber(groups.ravel()[stated])
+        p: Proofs = _no_proofs(atoms, max(k, SMALL_WIDTH) if small else k, disjunctions, len(stated), len(rules))
+    else:
+        p = _no_proofs(atoms, 1, 0, 0, 0)
 
+    for atom in stated:
+        _state(p, atom, flat[atom], 1)
+        p.floor[atom] = flat[atom] if p.width == 1 else 0.0
+        _enqueue(p, atom)
+    _state(p, atoms, 1.0, 0)  # the partner that a short body lacks
+    p.settled[atoms] = 1
+
+    if mode == TOPK:
+        for number, atom in enumerate(stated):
+            item, bit = atom * p.width, p.fact_word * 64 + number
+            _set_bit(p.bits, item, disjunction[number])
+            _set_bit(p.bits, item, bit)
+            p.signature[item] = 1 << (disjunction[number] % 64)
+            p.bit_value[bit], p.bit_input[bit] = flat[atom], atom
+        for rule in range(len(rules)):
+            bit = p.rule_word * 64 + rule
+            p.bit_value[bit], p.bit_input[bit] = weights[rule], atoms + rule
+    _settle_all(p, facts.shape[1], size, rules, weights, plan[0], plan[1], mode, stop_pair)
+    return p
+
+
+@njit(cache=True)
+def _renumber(groups: np.ndarray) -> tuple[np.ndarray, int]:
+    """The facts' disjunctions, numbered without gaps, and their count. A fact that has none gets its own."""
+    numbers, count = np.empty_like(groups), 0
+    number_of = np.full(groups.max() + 2 if len(groups) else 0, -1)
+    for fact, group in enumerate(groups):
+        if group < 0 or number_of[group] < 0:
+            number_of[group] = count
+            count += 1
+        numbers[fact] = number_of[group]
+    return numbers, count
+
+
+@njit(cache=True)
+def _no_proofs(atoms: int, width: int, disjunctions: int, facts: int, rules: int) -> Proofs:
+    """Room for `width` proofs an atom, each with a bit for so many disjunctions, facts and rules."""
+    fact_word = math.ceil(disjunctions / 64)
+    rule_word = fact_word + math.ceil(facts / 64)
+    words = rule_word + math.ceil(rules / 64)
     items = (atoms + 1) * width + 1
-    p = Proofs(
+    return Proofs(
         width=width,
         kept=np.zeros(atoms + 1, np.int32),
         settled=np.zeros(atoms + 1, np.int32),
@@ -116,25 +154,11 @@ def search(
         priority=np.empty(atoms + 1),
         position=np.zeros(atoms + 1, np.int32),
     )
-    for number, atom in enumerate(stated):
-        _state(p, atom, flat[atom], 1)
-        p.floor[atom] = flat[atom] if width == 1 else 0.0
-        _enqueue(p, atom)
-        if mode == TOPK:
-            item, bit = atom * width, fact_word * 64 + number
-            p.bits[item, disjunction[number] >> 6] = p.signature[item] = 1 << (disjunction[number] & 63)
-            p.bits[item, bit >> 6] = 1 << (bit & 63)
-            p.bit_value[bit], p.bit_input[bit] = flat[atom], atom
-    for rule in range(len(rules) if mode == TOPK else 0):
-        p.bit_value[rule_word * 64 + rule], p.bit_input[rule_word * 64 + rule] = weights[rule], atoms + rule
-    _state(p, atoms, 1.0, 0)  # the partner that a short body lacks
-    p.settled[atoms] = 1
-    _settle_all(p, facts.shape[1], size, rules, weights, plan[0], plan[1], mode, stop_pair)
-    return p
 
 
 @kernel
 def _state(p: Proofs, atom: int, value: float, leaves: int) -> None:
+    """Gives an atom the proof that is the fact itself."""
     item = atom * p.width
     p.kept[atom], p.ranked[atom, 0], p.leaves[item], p.signature[item] = 1, item, leaves, 0
     p.value[item], p.fact_part[item], p.rule_part[item] = value, value, 1.0
@@ -156,6 +180,7 @@ def _settle_all(
     mode: int,
     stop_pair: int,
 ) -> None:
+    """Settles the likeliest open proof, `a`, and joins it with the settled proofs `b` and `c` of its partners."""
     floor, settled, value = p.floor, p.settled, p.value
     while p.heap[0]:
         atom = _dequeue(p)
@@ -175,7 +200,7 @@ def _settle_all(
             weight = weights[rule]
             if weight == 0 or (unequal & t.X_Y and x == y):
                 continue
-            ceiling = value[a] * weight if mode == MAX else min(value[a], weight)
+            ceiling = value[a] * weight if mode == MAX else min(value[a], weight)  # no join can give more
             skip_x, skip_y = (x if unequal & t.X_U else -1), (y if unequal & t.Y_U else -1)
             for v in range(size if triggers[row, t.FREE] > 1 else 1):
                 if (unequal & t.X_V and v == x) or (unequal & t.Y_V and v == y):
@@ -214,7 +239,8 @@ def _unite(p: Proofs, a: int, b: int, c: int, rule: int, weight: float, head: in
     """Puts the union of three proofs and a rule in the scratch item. Its probability, or 0 if it is of no use."""
     bits, signature, scratch = p.bits, p.signature, len(p.value) - 1
     # The bound that prunes most: parts in different disjunctions share no fact.
-    apart = (signature[a] & signature[b]) | (signature[a] | signature[b]) & signature[c] == 0
+    shared = (signature[a] & signature[b]) | ((signature[a] | signature[b]) & signature[c])
+    apart = shared == 0
     facts = p.fact_part[a] * p.fact_part[b] * p.fact_part[c] if apart else p.fact_part[a]
     result = 0.0
     if facts * min(p.rule_part[a], p.rule_part[b], weight) > p.floor[head]:
@@ -225,7 +251,7 @@ def _unite(p: Proofs, a: int, b: int, c: int, rule: int, weight: float, head: in
                 surplus += bit_count(bits[scratch, word]) * (1 if word >= p.fact_word else -1)
         if surplus == 0:
             if rule >= 0:
-                bits[scratch, p.rule_word + (rule >> 6)] |= 1 << (rule & 63)
+                _set_bit(bits, scratch, p.rule_word * 64 + rule)
             p.fact_part[scratch] = facts if apart else facts * _added(p, a, p.fact_word, p.rule_word)
             p.rule_part[scratch] = p.rule_part[a] * _added(p, a, p.rule_word, bits.shape[1])
             signature[scratch] = signature[a] | signature[b] | signature[c]
@@ -241,7 +267,7 @@ def _added(p: Proofs, item: int, start: int, end: int) -> float:
         added = p.bits[len(p.value) - 1, word] & ~p.bits[item, word]
         while added:
             product *= p.bit_value[word * 64 + lowest_bit(added)]
-            added &= added - 1
+            added &= added - 1  # clears that bit
     return product
 
 

@@ -12,8 +12,9 @@ from torch import Tensor
 
 from dsrlm.reasoner.encoding import by_shape
 from dsrlm.reasoner.joins import plan_joins
-from dsrlm.reasoner.memory import FLOAT, Load
+from dsrlm.reasoner.memory import Load
 from dsrlm.reasoner.program import Rule
+from dsrlm.reasoner.provenances import FLOAT
 
 LETTERS = "wxyz"
 TOGETHER_BYTES = 1 << 28  # a batch whose activations take more goes story by story
@@ -53,7 +54,7 @@ class Sums:
         ]
 
     def derive(self, facts: Tensor, sizes: np.ndarray, steps: Sequence[Step]) -> Tensor:
-        return deque(self.rounds(facts, sizes, steps), maxlen=1).pop()
+        return deque(self.rounds(facts, sizes, steps), maxlen=1).pop()  # the last round, with no other kept
 
     def rounds(self, facts: Tensor, sizes: np.ndarray, steps: Sequence[Step]) -> Iterator[Tensor]:
         """The facts, then the derived atoms after each round, in the same shape.
@@ -123,9 +124,12 @@ def _table_step(rules: np.ndarray, weights: Tensor, count: int) -> Step:
     relations = torch.from_numpy(rules).to(weights.device)
     cells = (relations[:, 1] * count + relations[:, 2], relations[:, 0])
     table = weights.new_zeros(count * count, count).index_put(cells, weights, accumulate=True)
-    return lambda derived: (
-        torch.einsum("bwyi,byxj->bwxij", derived, derived).flatten(3) @ table * _different(derived)[..., None]
-    )
+
+    def apply(derived: Tensor) -> Tensor:
+        chains = torch.einsum("bwyi,byxj->bwxij", derived, derived)  # from w by relation i, then to x by relation j
+        return chains.flatten(3) @ table * _different(derived)[..., None]
+
+    return apply
 
 
 def _join_step(shape: Rule, rules: np.ndarray, weights: Tensor) -> Step:

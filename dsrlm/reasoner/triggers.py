@@ -1,56 +1,74 @@
-"""Plans, once for a batch, the joins that the proof search makes when it settles an atom."""
+"""Plans, once for a batch, the joins that the proof search makes when it settles an atom.
+
+A trigger is a rule seen from one atom of its body: when such an atom is settled, the search looks for the other two,
+its partners, and derives the head. Atoms are numbered (relation * stride + subject) * stride + object. The number
+after the last stands in for a partner that a short body lacks.
+"""
+
+import itertools
 
 import numpy as np
 from numba import njit
 
-from dsrlm.reasoner.encoding import SHAPE
+from dsrlm.reasoner.encoding import SHAPE, must_differ, variable_at
 
 # A rule's variables get roles: X and Y are the settled atom's entities, U and V are free.
 X, Y, U, V = range(4)
-# A trigger's columns. An atom's number is linear in the roles, so the head and the two partners
-# each take five: a factor for each role, then a constant.
+# A trigger's columns: its rule, how many variables are free, and which roles must differ. An atom's number is linear
+# in the roles, so the head and the two partners each take five columns: a factor for each role, then a constant.
 RULE, FREE, UNEQUAL, HEAD, FIRST, SECOND = 0, 1, 2, 3, 8, 13
 CONSTANT = 4
-X_Y, X_U, X_V, Y_U, Y_V, U_V = (1 << 4 * a + b for a in range(4) for b in range(a + 1, 4))  # bits of UNEQUAL
+NO_ROLE = -1
+
+
+@njit(inline="always")
+def _pair_bit(a: int, b: int) -> int:
+    return 1 << (4 * min(a, b) + max(a, b))
+
+
+X_Y, X_U, X_V, Y_U, Y_V, U_V = (_pair_bit.py_func(*pair) for pair in itertools.combinations((X, Y, U, V), 2))
 
 
 @njit(cache=True)
 def plan_triggers(rules: np.ndarray, relations: int, stride: int) -> tuple[np.ndarray, np.ndarray]:
-    """The triggers, sorted by the relation that fires them, and where each relation's start.
-
-    An atom's number is (relation * stride + subject) * stride + object. The number after the last
-    stands in for the partners that a short body lacks.
-    """
-    starts = np.zeros(relations + 1, np.int64)
-    for rule in range(len(rules)):
-        for place in range(1, 4):
-            if rules[rule, place] >= 0:
-                starts[rules[rule, place] + 1] += 1
-    starts = np.cumsum(starts)
-    filled = starts.copy()
+    """The triggers, sorted by the relation that fires them, and where each relation's start."""
+    counts = np.zeros(relations + 1, np.int64)
+    for relation in rules[:, 1:SHAPE].flat:
+        if relation >= 0:
+            counts[relation + 1] += 1
+    starts = np.cumsum(counts)
+    next_row = starts.copy()
     triggers = np.zeros((starts[-1], SECOND + CONSTANT + 1), np.int64)
-    role = np.empty(4, np.int64)
-    for rule in range(len(rules)):
-        shape = rules[rule, SHAPE]
-        for place in range(1, 4):
-            if rules[rule, place] < 0:
-                break
-            row = filled[rules[rule, place]]
-            filled[rules[rule, place]] += 1
-            triggers[row, RULE] = rule
-            role[:] = -1
-            role[shape >> 4 * place & 3], role[shape >> 4 * place + 2 & 3] = X, Y
-            for column, other in ((FIRST, 2 if place == 1 else 1), (SECOND, 2 if place == 3 else 3), (HEAD, 0)):
-                present = rules[rule, other] >= 0
-                triggers[row, column + CONSTANT] = (rules[rule, other] if present else relations) * stride * stride
-                for side in range(2 if present else 0):
-                    variable = shape >> 4 * other + 2 * side & 3
-                    if role[variable] < 0:
-                        role[variable] = U + triggers[row, FREE]
-                        triggers[row, FREE] += 1
-                    triggers[row, column + role[variable]] = 1 if side else stride
-            for pair in range(16):
-                if shape >> 16 + pair & 1:
-                    a, b = role[pair >> 2], role[pair & 3]
-                    triggers[row, UNEQUAL] |= 1 << 4 * min(a, b) + max(a, b)
+    roles = np.empty(4, np.int64)
+    for number, rule in enumerate(rules):
+        for place in range(1, SHAPE):
+            if rule[place] >= 0:
+                trigger = triggers[next_row[rule[place]]]
+                next_row[rule[place]] += 1
+                trigger[RULE] = number
+                _fill(trigger, rule, place, relations, stride, roles)
     return triggers, starts
+
+
+@njit(cache=True, _nrt=False)
+def _fill(trigger: np.ndarray, rule: np.ndarray, settled: int, relations: int, stride: int, roles: np.ndarray) -> None:
+    """`settled` is the place in the rule of the atom that fires it. `roles` is scratch space, by variable."""
+    shape = rule[SHAPE]
+    roles.fill(NO_ROLE)
+    roles[variable_at(shape, settled, 0)], roles[variable_at(shape, settled, 1)] = X, Y
+    first, second = (2, 3) if settled == 1 else (1, 3) if settled == 2 else (1, 2)
+    for column, place in ((FIRST, first), (SECOND, second), (HEAD, 0)):
+        if rule[place] < 0:
+            trigger[column + CONSTANT] = relations * stride * stride
+            continue
+        trigger[column + CONSTANT] = rule[place] * stride * stride
+        for side, factor in enumerate((stride, 1)):
+            variable = variable_at(shape, place, side)
+            if roles[variable] == NO_ROLE:
+                roles[variable] = U + trigger[FREE]
+                trigger[FREE] += 1
+            trigger[column + roles[variable]] = factor
+    for a in range(4):
+        for b in range(4):
+            if must_differ(shape, a, b):
+                trigger[UNEQUAL] |= _pair_bit(roles[a], roles[b])

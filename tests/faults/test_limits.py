@@ -15,7 +15,7 @@ from dsrlm.models.dsr.limits import check_fits
 from dsrlm.models.dsr.proofs import explain
 from dsrlm.models.extractors import base as extractor
 from dsrlm.models.extractors import windows
-from dsrlm.reason import Case, solve
+from dsrlm.reasoner.cases import Case, solve
 from dsrlm.reasoner.parser import parse_program
 from dsrlm.reasoner.program import Rule
 from dsrlm.tasks import get_task

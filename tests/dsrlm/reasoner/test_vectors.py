@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from dsrlm.config.settings import build
-from dsrlm.reason import Case, read_cases, solve
+from dsrlm.reasoner.cases import Case, read_cases, solve
 from dsrlm.utils.errors import UserError
 from tests.helpers import ROOT, read_csv, run, trainer_for
 
