@@ -5,7 +5,7 @@ from pathlib import Path
 
 from dsrlm.config.sections import Data
 from dsrlm.reasoner.parser import parse_program, parse_rule
-from dsrlm.reasoner.program import Program
+from dsrlm.reasoner.program import Clause, Program
 from dsrlm.tasks.base import Dataset, Example, Published, Task, TestSet
 from dsrlm.tasks.dbpedia.generator import Generator, read_pool
 from dsrlm.tasks.dbpedia.reader import Row, read_files, to_example
@@ -13,6 +13,7 @@ from dsrlm.tasks.dbpedia.source import DEPTHS, find_files
 from dsrlm.tasks.dbpedia.wording import find_entities
 from dsrlm.tasks.published import read_published
 from dsrlm.tasks.story import Story
+from dsrlm.utils.errors import UserError
 
 FOLDER = Path(__file__).parent
 FIRST_WEIGHT = 0.75  # of a stated rule whose weight is learnt
@@ -74,12 +75,28 @@ class Dbpedia(Task):
 
 def _answerable(rows: Sequence[Example], program: Program) -> list[Example]:
     """The rows that the reasoner gets right from their gold facts."""
-    from dsrlm.config.settings import build
-    from dsrlm.models.dsr.model import DsrLm
-    from dsrlm.training.evaluation import predict_all
+    import numpy as np
+    import torch
 
-    predictions = predict_all(DsrLm(build({"data.task": "dbpedia", "model.backbone": "none"}), program), rows)
-    return [row for row, prediction in zip(rows, predictions, strict=True) if prediction.label == row.label]
+    from dsrlm.reasoner.encoding import encode
+    from dsrlm.reasoner.engine import Problem, answer
+
+    kept = []
+    for row in rows:
+        if not row.facts:
+            raise UserError(f"data.clean reads the true facts, but row {row.id} has none. Add its facts.")
+        size = len(row.story.entities)
+        facts = torch.zeros(1, size, size, len(program.relations))
+        for subject, obj, relation in row.facts:
+            facts[0, subject, obj, program.numbers[relation]] = 1
+        clauses = [clause for clause in program.clauses if not clause.stated]
+        clauses += [Clause(parse_rule(program, text), weight) for text, weight in sorted(row.rules)]
+        weights = torch.tensor([clause.weight for clause in clauses])  # in float32, as a model holds them
+        problem = Problem(facts, np.array([size]), np.array([row.query]), encode(clauses), weights)
+        holds = answer(program, problem, "topk", k=3)[0, program.numbers[str(row.hypothesis)]] > 0.5
+        if bool(holds) == (row.label == "true"):
+            kept.append(row)
+    return kept
 
 
 TASK = Dbpedia()
