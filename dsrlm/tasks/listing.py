@@ -25,6 +25,10 @@ class File(NamedTuple):
     def name(self) -> str:
         return self.path.name.lower()
 
+    def read(self, most: int = -1) -> bytes:
+        with self.open() as stream:
+            return stream.read(most)
+
 
 def list_folder(folder: Path, levels: int = 20) -> list[File]:
     return sorted(_walk(folder, levels), key=_order)
@@ -88,7 +92,5 @@ def _order(file: File) -> tuple[str, str]:
 
 
 def _opening(file: File) -> list[str]:
-    if not file.size:
-        return []
-    with file.open() as stream:
-        return stream.read(OPENING_BYTES).decode(errors="replace").lower().splitlines()[:OPENING_LINES]
+    content = file.read(OPENING_BYTES) if file.size else b""
+    return content.decode(errors="replace").lower().splitlines()[:OPENING_LINES]

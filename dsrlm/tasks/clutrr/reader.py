@@ -9,7 +9,7 @@ from dsrlm.tasks.base import Example
 from dsrlm.tasks.clutrr.kinship import GENDERS, RELATIONS, SIBLINGS_IN_LAW
 from dsrlm.tasks.schema import OpenRow
 from dsrlm.tasks.story import Story
-from dsrlm.utils.errors import UserError, parse_as
+from dsrlm.utils.errors import UserError, in_context, parse_as
 from dsrlm.utils.files import csv_rows, decode, json_objects
 
 COLUMNS = ("story", "query", "target", "task_name", "story_edges", "edge_types", "genders")
@@ -36,10 +36,8 @@ def parse_file(path: Path, content: bytes) -> list[Example]:
         return parse_csv(decode(content, path), str(path))
     examples = []
     for number, fields in json_objects(io.BytesIO(content), path):
-        try:
+        with in_context(f"{path}, line {number}"):
             examples.append(_graph_example(parse_as(GraphRow, fields), f"{path.stem}-{number}"))
-        except UserError as error:
-            raise UserError(f"{path}, line {number}: {error}") from None
     return examples
 
 
@@ -48,10 +46,8 @@ def parse_csv(text: str, source: str) -> list[Example]:
         raise UserError(f"{source} is in CLUTRR's pre-release story/summary format, which has no query or label")
     examples = []
     for number, row in csv_rows(text, source, COLUMNS):
-        try:
+        with in_context(f"{source}, row {number}"):
             examples.append(_table_example(row, row.get("id") or f"{Path(source).stem}-{number}"))
-        except UserError as error:
-            raise UserError(f"{source}, row {number}: {error}") from None
     return examples
 
 

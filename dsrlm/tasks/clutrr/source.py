@@ -98,7 +98,7 @@ def _read(path: Path, files: list[File], split: str) -> Source:
     for file in chosen:
         if file.path in contents:
             raise UserError(f"{path} holds {file.path.name} twice. Keep one.")
-        contents[file.path] = _content(file)
+        contents[file.path] = file.read()
     configs = [file for file in files if file.path == chosen[0].path.with_name("config.json")]
     listed = bool(configs) and _check_listed(configs[0], known)
     return Source(contents, listed, not_read(others) if split == "train" else [])
@@ -108,7 +108,7 @@ def _check_listed(config: File, files: list[File]) -> bool:
     """The generator's config.json names every file that it wrote. Says whether this is such a list."""
     if config.size > MAX_BYTES:
         raise UserError(f"{config.path} exceeds the limit of {MAX_BYTES >> 20} MiB")
-    content = parse_json(decode(_content(config), config.path), config.path)
+    content = parse_json(decode(config.read(), config.path), config.path)
     arguments = content.get("args") if isinstance(content, dict) else None
     names = [name for name in arguments if GENERATOR_NAME.fullmatch(name)] if isinstance(arguments, dict) else []
     for name in names:
@@ -119,8 +119,3 @@ def _check_listed(config: File, files: list[File]) -> bool:
                 f"{config.path} lists {name}, which is missing. Restore it, or delete config.json to go on without."
             )
     return bool(names)
-
-
-def _content(file: File) -> bytes:
-    with file.open() as stream:
-        return stream.read()

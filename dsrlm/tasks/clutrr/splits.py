@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -32,7 +32,7 @@ def read_split(location: str, split: str) -> Split:
     notes = [*source.notes, *_misnamed(files)]
     if split == "train":
         return _training(files, notes)
-    rows = _rows(files, files)
+    rows = [row for path in files for row in files[path]]
     notes += check_ids(f"the test files of {location}", rows)
     lengths = {row.k for row in rows}
     if not source.listed and (gaps := sorted(set(range(min(lengths), max(lengths))) - lengths)):
@@ -43,7 +43,7 @@ def read_split(location: str, split: str) -> Split:
 def _training(files: Files, notes: list[str]) -> Split:
     """Version 1.3 generates validation rows of their own. A table of them was cut from training, and returns there."""
     own = [path for path in files if role(path) == "validation" and path.suffix.lower() == ".jsonl"]
-    rows = _rows(files, (path for path in files if path not in own))
+    rows = [row for path in files if path not in own for row in files[path]]
     # Hugging Face's validation.csv repeats rows of its train.csv.
     by_story = {(row.id, row.story.text, row.query): row for row in rows}
     for row in rows:
@@ -51,11 +51,7 @@ def _training(files: Files, notes: list[str]) -> Split:
             raise UserError(f"the training row with id {row.id} stands twice, with different targets. Keep one.")
     if repeats := len(rows) - len(by_story):
         notes.append(f"{repeats} training rows stand more than once under one id. Each is used once.")
-    return Split(list(by_story.values()), _rows(files, own), notes)
-
-
-def _rows(files: Files, paths: Iterable[Path]) -> list[Example]:
-    return [row for path in paths for row in files[path]]
+    return Split(list(by_story.values()), [row for path in own for row in files[path]], notes)
 
 
 def _refuse_copies(files: Files) -> None:

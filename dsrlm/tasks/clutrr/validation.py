@@ -6,7 +6,7 @@ import math
 import random
 import re
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
 from dsrlm.config.sections import Data
@@ -42,10 +42,10 @@ def cut(rows: Sequence[Example], own_validation: Sequence[Example], data: Data, 
     notes = []
     wanted = math.ceil(HELD_OUT_SHARE * len(rows))
     if not own_validation and len(held) < wanted and set(CHAIN_LENGTHS) - set(by_k(val)):
-        train, more = hold_out_wordings(train, wanted - len(held), rng)
+        train, more = hold_out_groups(train, wording, wanted - len(held), rng)
         held += more
         if len(held) < min(wanted / 2, data.eval_rows):
-            train, more = hold_out_stories(train, wanted - len(held), rng)
+            train, more = hold_out_groups(train, fingerprint, wanted - len(held), rng)
             held += more
             notes.append("The training stories have too few wordings, so validation tells them under new names.")
         val = long_chains(held, train, data.eval_rows, rng)
@@ -82,16 +82,6 @@ def wording(row: Example) -> tuple[str, ...]:
     """A story's sentences without their names and their order."""
     story = row.story.rewritten(dict.fromkeys(row.story.entities, "X"))
     return tuple(sorted(story.text[start:end].strip().lower() for start, end in story.sentences()))
-
-
-def hold_out_wordings(rows: Sequence[Example], count: int, rng: random.Random) -> tuple[list[Example], list[Example]]:
-    """Stories that differ only in their names leave training together."""
-    return _hold_out_groups(rows, list(map(wording, rows)), count, rng)
-
-
-def hold_out_stories(rows: Sequence[Example], count: int, rng: random.Random) -> tuple[list[Example], list[Example]]:
-    """A story leaves training with every repeat of it."""
-    return _hold_out_groups(rows, list(map(fingerprint, rows)), count, rng)
 
 
 def hold_out_randomly(rows: Sequence[Example], rng: random.Random) -> tuple[list[Example], list[Example]]:
@@ -143,13 +133,13 @@ def _is_sum_of(k: int, lengths: Sequence[int]) -> bool:
     return k == 0 or any(_is_sum_of(k - length, lengths) for length in lengths if length <= k)
 
 
-def _hold_out_groups(
-    rows: Sequence[Example], keys: Sequence[Hashable], count: int, rng: random.Random
+def hold_out_groups(
+    rows: Sequence[Example], key: Callable[[Example], Hashable], count: int, rng: random.Random
 ) -> tuple[list[Example], list[Example]]:
-    """Rows with one key go together. Training keeps half of each label's rows, and of each chain of two."""
+    """Rows with one key leave together. Training keeps half of each label's rows, and of each chain of two."""
     groups = defaultdict(list)
-    for number, key in enumerate(keys):
-        groups[key].append(number)
+    for number, row in enumerate(rows):
+        groups[key(row)].append(number)
     lessons = [(row.label, tuple(fact[2] for fact in row.facts[:2]) if row.k == 2 else ()) for row in rows]
     spare = {lesson: total // 2 for lesson, total in Counter(lessons).items()}
     held: set[int] = set()
@@ -171,7 +161,8 @@ def _try_chain(
     k: int, held: Sequence[Example], compositions: dict[tuple[str, str], str], rng: random.Random
 ) -> Example | None:
     chain = rng.choice(held)
-    for part in (rng.choice(held) for _ in range(100)):
+    for _ in range(100):
+        part = rng.choice(held)
         if chain.k + part.k > k or chain.k + part.k == k - 1:
             continue
         for first, second in itertools.permutations((chain, part)):

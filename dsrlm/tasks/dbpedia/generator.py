@@ -14,12 +14,13 @@ from dsrlm.reasoner.program import Program
 from dsrlm.tasks.dbpedia import oracle, wording
 from dsrlm.tasks.dbpedia.oracle import Fact
 from dsrlm.tasks.schema import OpenRow
-from dsrlm.utils.errors import UserError, parse_as
+from dsrlm.utils.errors import UserError, in_context, parse_as
 from dsrlm.utils.files import parse_json, read_text
 
 ATTEMPTS = 20_000
 LEAST_PROBABILITY = 0.55  # of a conclusion's proof, so that a row's kind and its probability agree
 DISTRACTORS = 2
+PEOPLE = ("people", "people")
 KINDS = {  # of the entities in a predicate; people otherwise
     "battle": ("people", "events"),
     "birthplace": ("people", "places"),
@@ -36,10 +37,6 @@ class PoolRule(OpenRow):
     confidence: Annotated[float, Field(gt=0, le=1)]
     pools: dict[str, Kind] = {}  # the kind of entity for each variable
 
-    @property
-    def atoms(self) -> oracle.Rule:
-        return oracle.atoms(self.rule)
-
 
 class Pool(OpenRow):
     rules: Annotated[list[PoolRule], Field(min_length=1)]
@@ -47,13 +44,11 @@ class Pool(OpenRow):
 
 def read_pool(path: Path, program: Program) -> list[PoolRule]:
     content = parse_json(read_text(path), f"data.pool: {path}")
-    try:
+    with in_context(f"data.pool: {path}"):
         rules = parse_as(Pool, content).rules
         for rule in rules:
             if parse_rule(program, rule.rule).unequal:
                 raise UserError(f"the generator takes no rule with !=, as in {rule.rule}")
-    except UserError as error:
-        raise UserError(f"data.pool: {path}: {error}") from None
     return rules
 
 
@@ -61,7 +56,7 @@ class Generator:
     def __init__(self, pool: list[PoolRule], predicates: list[str], split: str, varied: bool, seed: int) -> None:
         self.pool, self.predicates, self.split, self.seed = pool, predicates, split, seed
         self.frames = wording.FRAMES[split] if varied else wording.FRAMES["train"][:1]
-        self.atoms = {rule.rule: rule.atoms for rule in pool}
+        self.atoms = {rule.rule: oracle.atoms(rule.rule) for rule in pool}
         self.names = {kind: wording.names(kind, split) for kind in ("people", "places", "groups", "events")}
 
     def rows(self, depth: int, count: int) -> Iterator[dict[str, Any]]:
@@ -122,7 +117,9 @@ class Generator:
     def _chain(self, depth: int) -> tuple[Fact, list[Fact], list[PoolRule]] | None:
         """Works back from a goal: each rule replaces one premise of the last by its own premises."""
         if depth == 0:
-            goal = self._fact(self.rng.choice(self.predicates))
+            predicate = self.rng.choice(self.predicates)
+            subject, obj = map(self._newcomer, KINDS.get(predicate, PEOPLE))
+            goal = (predicate, subject, obj)
             return goal, [goal], []
         facts: list[Fact] = []
         rules: list[PoolRule] = []
@@ -142,17 +139,14 @@ class Generator:
                 goal = (head[0], bound[head[1]], bound[head[2]])
             premises = [(name, bound[a], bound[b]) for name, a, b in body]
             wanted = premises.pop(self.rng.randrange(len(premises)))
-            facts, rules = facts + premises, [*rules, rule]
+            facts += premises
+            rules.append(rule)
         return goal, [*facts, *filter(None, [wanted])], rules
-
-    def _fact(self, predicate: str) -> Fact:
-        subject, obj = map(self._newcomer, KINDS.get(predicate, ("people", "people")))
-        return predicate, subject, obj
 
     def _unrelated_fact(self) -> Fact:
         """Its subject is someone of the story, where there is one of the right kind."""
         predicate = self.rng.choice(self.predicates)
-        kinds = KINDS.get(predicate, ("people", "people"))
+        kinds = KINDS.get(predicate, PEOPLE)
         present = [name for name, kind in self.kinds.items() if kind == kinds[0]]
         return predicate, self.rng.choice(present) if present else self._newcomer(kinds[0]), self._newcomer(kinds[1])
 

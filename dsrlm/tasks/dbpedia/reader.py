@@ -16,7 +16,7 @@ from dsrlm.tasks.dbpedia.oracle import atoms
 from dsrlm.tasks.dbpedia.wording import find_entities
 from dsrlm.tasks.schema import OpenRow
 from dsrlm.tasks.story import Story
-from dsrlm.utils.errors import UserError, parse_as, suggest
+from dsrlm.utils.errors import UserError, in_context, parse_as, suggest
 from dsrlm.utils.files import json_lines
 
 KINDS = re.compile(r"(?:inv_)?(?:switch_)?(?:rconc_depth_([0-5])|depth_0|fact|unsat_fact)")
@@ -55,10 +55,8 @@ def read_files(files: list[Path], split: str, depths: range, cap: int, seed: int
                 kept[depth][place] = (where, row)
     examples = []
     for where, row in (item for rows in kept.values() for item in rows):
-        try:
+        with in_context(where):
             examples.append(to_example(row, program))
-        except UserError as error:
-            raise UserError(f"{where}: {error}") from None
     if not examples:
         raise UserError(f"data.path: the {split} files have no row of depth {depths[-1]} or less")
     return examples
@@ -69,11 +67,10 @@ def _stream(files: Iterable[Path]) -> Iterator[tuple[str, Row, int]]:
         number = 0
         for number, fields in json_lines(path):
             where = f"{path}, line {number}"
-            try:
+            with in_context(where):
                 row = parse_as(Row, fields)
-                yield where, row, row.depth
-            except UserError as error:
-                raise UserError(f"{where}: {error}") from None
+                depth = row.depth
+            yield where, row, depth
         if not number:
             raise UserError(f"{path} has no rows")
 
@@ -94,9 +91,8 @@ def to_example(row: Row, program: Program) -> Example:
     [(relation, subject, obj)] = hypothesis
     # The hypothesis may name someone of whom the text says nothing.
     story = story._replace(entities=tuple(dict.fromkeys((*story.entities, subject, obj))))
-    rules = {
-        program.spell(Clause(parse_rule(program, text))): p for text, p in zip(row.rule, row.rule_support, strict=True)
-    }
+    texts = [program.spell(Clause(parse_rule(program, text))) for text in row.rule]
+    rules = dict(zip(texts, row.rule_support, strict=True))
     return Example(
         id=row.id,
         k=row.depth,
