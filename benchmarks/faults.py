@@ -1,4 +1,4 @@
-"""Strikes a sweep's driver, workers, nodes, checkpoints and MLflow server at random moments, then audits each trial."""
+"""Strikes a sweep's driver, workers, nodes, store, checkpoints and MLflow server at random, then audits each trial."""
 
 import argparse
 import contextlib
@@ -18,7 +18,7 @@ from pathlib import Path
 import psutil
 
 from benchmarks.cluster import Cluster, busy_workers, cluster, free_port, is_alive, kill_tree, step_hook, wait_for
-from dsrlm.config.settings import validate
+from dsrlm.plugins.loading import schema_of
 from dsrlm.training import data
 from dsrlm.training.loop import run_training
 from dsrlm.training.types import TrialSpec
@@ -47,7 +47,7 @@ def before_step(config, step):
 """
 SIGNALS = {f"driver {number.name}": number for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL)}
 ON_A_WORKER = ("killed worker", "stalled worker", "bad worker")
-FAULTS = (*SIGNALS, *ON_A_WORKER, "killed node", "damaged checkpoint", "tracking outage")
+FAULTS = (*SIGNALS, *ON_A_WORKER, "killed node", "killed store", "damaged checkpoint", "tracking outage")
 EARLY_SHARE = 0.25  # of the faults strike during start-up or recovery
 STALL_SECONDS = 6
 
@@ -124,6 +124,8 @@ class Ordeal:
         elif fault == "killed node":
             kill_tree(self.spare.pid)
             self.spare = self.nodes.add_node(cpus=1)
+        elif fault == "killed store":
+            self._kill_store()
         elif fault == "damaged checkpoint":
             self._damage_checkpoint()
         else:
@@ -142,6 +144,12 @@ class Ordeal:
             kill_tree(worker.pid, signal.SIGSTOP if fault == "stalled worker" else signal.SIGKILL)
         wait_for(lambda: not is_alive(worker))  # only the harness can end the first two
         (self.work / "hook" / str(worker.pid)).unlink(missing_ok=True)
+
+    def _kill_store(self) -> None:
+        while not (stores := busy_workers(self.nodes.nodes[0].pid, "ray::Mailbox")):
+            self._progress()
+        for store in stores:  # that of a killed driver may linger
+            kill_tree(store.pid)
 
     def _damage_checkpoint(self) -> None:
         """While the driver is down, so that the checkpoint is needed."""
@@ -235,7 +243,7 @@ def audit(ordeal: Ordeal) -> dict[str, int]:
             or len(client.get_metric_history(run.info.run_id, "val/accuracy")) != len(job.reports)
             for run in own
         )
-        undisturbed = run_training(TrialSpec(job.settings, data.load(validate(job.settings).data).dataset))
+        undisturbed = run_training(TrialSpec(job.settings, data.load(schema_of().validate(job.settings)).dataset))
         found["unlike an undisturbed run"] += any(
             result.report is None or result.report.metrics != report.metrics
             for report, result in zip(job.reports, undisturbed, strict=False)

@@ -38,16 +38,16 @@ def score(settings: dict[str, float], step: int) -> float:
     return step / REPORTS / (1 + sum(math.log(settings[key] / 0.1) ** 2 for key in RANGES))
 
 
-def trivial_training(spec: TrialSpec) -> Iterator[TrialResult]:
+def trivial_training(spec: TrialSpec, on_step: object) -> Iterator[TrialResult]:
     for step in range(1, REPORTS + 1):
         report = Report(step, step / REPORTS, 0.0, {"val/accuracy": score(spec.settings, step)})
         yield TrialResult("running" if step < REPORTS else "complete", report, spec.settings)
 
 
 def run_ours(trials: int) -> None:
+    from harness.driver.protocol import Options
     from harness.driver.run import run_study
-    from harness.options import Options
-    from harness.spec.plan import plan_sweep
+    from harness.spec.planning import plan_sweep
     from harness.spec.schema import Search, SweepSpec
 
     space = {key: {"low": low, "high": high, "log": True} for key, (low, high) in RANGES.items()}

@@ -1,7 +1,10 @@
-"""Sweeps, ablations and reports for DSR-LM."""
+"""Sweeps, ablations and reports for DSR-LM.
 
-import os
+study = harness.run_sweep("demo", out="runs/demo")
+study.results, study.best_config, study.optuna
+"""
 
-# MLflow reads these when it is first imported.
-os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
-os.environ.setdefault("MLFLOW_MODEL_CATALOG_URI", "")
+import lazy_loader
+
+# Each name is imported at its first use, as every worker and every --help imports this package.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

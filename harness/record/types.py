@@ -5,11 +5,12 @@ from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict
 
-from dsrlm.config.settings import PATH_KEYS, Settings
+from dsrlm.config.settings import PATH_KEYS, PLUGINS, Settings
 from dsrlm.tasks.base import Published
-from dsrlm.training.identity import Code, Identity
+from dsrlm.training.identity import Identity
 from dsrlm.training.progress import Report
 from dsrlm.training.types import TrialResult, TrialSpec
+from dsrlm.utils.digests import Code
 from harness.spec.schema import BASE, Kind
 from harness.spec.space import Space
 
@@ -42,7 +43,8 @@ class Job(Stored):
     errors: int = 0  # exceptions since it last made progress
     deaths: int = 0  # of its workers, since then
     own_fault: bool = False  # it failed on a sound worker
-    paused: bool = False  # pruned only because search.hours ran out
+    paused: bool = False  # pruned only for now: it keeps its checkpoint
+    awaits_promotion: bool = False  # paused by the search, and not because search.hours ran out
     passed: float = 0.0  # the share of it that the pruner had let through before it had to start again
     started: float = 0.0
     updated: float = 0.0
@@ -84,7 +86,8 @@ class ArmRecord(Stored):
     def relocated(self, job: Job) -> Settings:
         """The job's settings, with the places where its files are now."""
         places = {key: value for key, value in (self.signature | job.params).items() if key in PATH_KEYS}
-        return {key: places.get(key, value) for key, value in job.settings.items()}
+        plugins = {PLUGINS: self.signature[PLUGINS]} if PLUGINS in self.signature else {}
+        return plugins | {key: places.get(key, value) for key, value in job.settings.items() if key != PLUGINS}
 
 
 class Metadata(Stored):
@@ -128,7 +131,7 @@ class WorkerInfo(NamedTuple):
         return self.node, self.gpus
 
 
-Training = Callable[[TrialSpec], Iterator[TrialResult]]
+Training = Callable[[TrialSpec, Callable[[int, int], None]], Iterator[TrialResult]]
 
 
 def ranked(jobs: Sequence[Job]) -> list[Job]:
