@@ -14,7 +14,7 @@ from dsrlm.models.baselines import prompted, readers
 from dsrlm.models.extractors import base as extractor
 from dsrlm.models.extractors import windows
 from dsrlm.plugins.loading import read_config
-from dsrlm.reason import Case, solve
+from dsrlm.reasoner.cases import Case, solve
 from dsrlm.reasoner.parser import parse_program
 from dsrlm.reasoner.program import Rule
 from dsrlm.tasks.base import Example

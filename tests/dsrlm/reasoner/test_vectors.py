@@ -6,7 +6,7 @@ import json
 import numpy as np
 import pytest
 
-from dsrlm.reason import Case, read_cases, solve
+from dsrlm.reasoner.cases import Case, read_cases, solve
 from dsrlm.utils.errors import UserError
 from tests.helpers import ROOT, build, read_csv, run, trainer_for
 
