@@ -41,7 +41,8 @@ def guarded(tmp_path):
     (tmp_path / "home").mkdir()
     # CI and pytest switch MLflow's telemetry off by their mere presence.
     plain = {key: os.environ[key] for key in ("PATH", "LANG", "DSRLM_DATA_DIR") if key in os.environ}
-    return plain | {"HOME": str(tmp_path / "home"), "PYTHONPATH": str(tmp_path), "GUARD_LOG": str(tmp_path / "log")}
+    paths = os.pathsep.join(filter(None, [str(tmp_path), os.environ.get("PYTHONPATH")]))
+    return plain | {"HOME": str(tmp_path / "home"), "PYTHONPATH": paths, "GUARD_LOG": str(tmp_path / "log")}
 
 
 def test_a_sweep_contacts_nothing_and_listens_on_loopback(tmp_path, guarded, tiny):
