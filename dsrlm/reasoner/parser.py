@@ -131,7 +131,7 @@ def _add_clauses(program: Program, seen: _Seen, text: str, stated: bool) -> None
         clauses = [Clause(parse_rule(program, text), weight, certain, stated)]
     for clause in clauses:
         if clause.rule in seen.rules:
-            raise UserError(f"the rule {program.spell(clause)} stands twice")
+            raise UserError(f"the rule {program.format(clause)} stands twice")
         program.clauses.append(clause)
         seen.rules.add(clause.rule)
         seen.relations.update(atom.relation for atom in (clause.rule.head, *clause.rule.body))

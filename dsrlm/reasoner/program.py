@@ -168,7 +168,7 @@ class Program:
         values = [self.attributes[slots[slot]][name] for name, slot in terms]
         return values[0] if len(values) == 1 else sum(map(int, values))
 
-    def spell(self, clause: Clause) -> str:
+    def format(self, clause: Clause) -> str:
         """The clause in the program's own syntax, without its weight."""
         if clause.template:
             return f"{clause.template}({', '.join(self.relations[r] for r in clause.slots)})"
@@ -182,4 +182,4 @@ class Program:
     def in_words(self, clause: Clause) -> str:
         if clause.template == "composite":
             return "one's {}'s {} is one's {}".format(*(self.relations[r] for r in clause.slots))
-        return self.spell(clause)
+        return self.format(clause)

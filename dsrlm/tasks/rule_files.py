@@ -9,7 +9,7 @@ from dsrlm.utils.files import csv_rows, read_text
 
 def read_weights(path: Path, program: Program) -> dict[str, float]:
     """Weights by the spelling of their rule."""
-    known = {"".join(spelling.lower().split()): spelling for spelling in map(program.spell, program.candidates())}
+    known = {"".join(spelling.lower().split()): spelling for spelling in map(program.format, program.candidates())}
     weights: dict[str, float] = {}
     for number, row in csv_rows(read_text(path), path, ("r1", "r2", "r3", "weight")):
         written = row.get("rule") or f"composite({row['r1']}, {row['r2']}, {row['r3']})"

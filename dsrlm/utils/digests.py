@@ -9,7 +9,7 @@ from pathlib import Path
 Code = dict[str, str]  # a digest for each source file, and a version for each library
 
 LIBRARIES = ("torch", "transformers")
-NOT_TRAINING = ("predict.py", "reason.py", "utils/command.py", "utils/redaction.py")
+NOT_TRAINING = ("predict.py", "reason.py", "reasoner/cases.py", "utils/command.py", "utils/redaction.py")
 
 
 def digest(items: Iterable[object]) -> str:

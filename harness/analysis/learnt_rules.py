@@ -30,10 +30,10 @@ def audit_rules(folder: Path) -> RuleAudit | None:
         return None
     program = parse_program(read_text(folder / "program.dsr"), str(folder / "program.dsr"))
     learnt, initial = _weights(folder / "rules.csv"), _weights(folder / "first_rules.csv")
-    clauses = {program.spell(clause): clause for clause in program.clauses}
+    clauses = {program.format(clause): clause for clause in program.clauses}
     if learnt.keys() - clauses.keys():  # given rules may stand in a program that is too large to learn
-        clauses |= {program.spell(clause): clause for clause in program.candidates()}
-    given = {program.spell(clause) for clause in program.clauses if clause.template in program.prompts}
+        clauses |= {program.format(clause): clause for clause in program.candidates()}
+    given = {program.format(clause) for clause in program.clauses if clause.template in program.prompts}
 
     top = [
         LearntRule(program.in_words(clauses[rule]), learnt[rule], initial[rule], rule in given)

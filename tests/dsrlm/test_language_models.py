@@ -59,7 +59,7 @@ def test_first_rules_come_from_the_prompted_model(tiny):
     }
     rules = trainer_for(settings).model.rules
     asked = initialisation.prompted_weights(rules.program, tiny["bert"], "cpu")
-    assert rules.values.tolist() == pytest.approx([asked[rules.program.spell(c)] for c in rules.clauses], abs=2e-5)
+    assert rules.values.tolist() == pytest.approx([asked[rules.program.format(c)] for c in rules.clauses], abs=2e-5)
 
 
 def test_first_rules_come_from_a_file(tmp_path):

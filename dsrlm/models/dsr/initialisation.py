@@ -31,7 +31,7 @@ def initialise_rules(rules: RuleWeights, config: Config) -> None:
         guesses = prompted_weights(program, settings.prompt_model, config.train.device)
     rules.values[rules.sampled] = torch.rand(len(rules.sampled)) * settings.noise
     for row, clause in enumerate(rules.clauses if guesses else ()):
-        if (guess := guesses.get(program.spell(clause))) is not None:
+        if (guess := guesses.get(program.format(clause))) is not None:
             rules.values[row] = max(guess, float(rules.values[row])) if clause.template in program.prompts else guess
     rules.project()
 

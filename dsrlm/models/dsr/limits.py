@@ -8,9 +8,10 @@ from dsrlm.config.effects import unused_settings
 from dsrlm.config.sections import Config
 from dsrlm.models.checks import check_true_graphs, splits_of
 from dsrlm.models.extractors.limits import FEW_MENTIONS, check_mentions, most_pairs, pair_bytes
-from dsrlm.reasoner.memory import FLOAT, GIB, Load
+from dsrlm.reasoner.memory import GIB, Load
 from dsrlm.reasoner.parser import parse_rule
 from dsrlm.reasoner.program import TEMPLATES, Program, Rule
+from dsrlm.reasoner.provenances import FLOAT, PROVENANCES
 from dsrlm.tasks.base import Dataset, Example
 from dsrlm.utils.errors import UserError, in_context
 
@@ -42,7 +43,7 @@ def _check_reasoner(config: Config, program: Program, split: str, rows: Sequence
     shapes = _rule_shapes(config, program)
     stated = max(rows, key=lambda row: len(row.rules)).rules
     shapes.update(parse_rule(program, text).shape for text, _ in stated)
-    if provenance != "topk":
+    if not PROVENANCES[provenance].keeps_k_proofs:
         facts = 0
     elif config.model.backbone == "none":
         facts = max(len(row.facts) for row in rows)

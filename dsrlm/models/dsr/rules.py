@@ -94,5 +94,5 @@ class RuleWeights(nn.Module):
         rows = []
         for clause, weight in self._heaviest_first(values):
             r1, r2, r3, *_ = [self.program.relations[slot] for slot in clause.slots] + ["", "", ""]
-            rows.append([r1, r2, r3, weight, self.program.spell(clause)] if general else [r1, r2, r3, weight])
+            rows.append([r1, r2, r3, weight, self.program.format(clause)] if general else [r1, r2, r3, weight])
         return dump_csv(header, rows)

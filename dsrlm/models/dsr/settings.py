@@ -7,7 +7,7 @@ from dsrlm.config.registry import TRAINING, Unused, register_extractor, register
 from dsrlm.config.sections import Config
 from dsrlm.models.dsr.limits import check_memory
 from dsrlm.reasoner.program import MAX_COUNTED_PROOFS
-from dsrlm.reasoner.provenances import check_engine
+from dsrlm.reasoner.provenances import PROVENANCES, check_engine
 from dsrlm.utils.errors import UserError
 
 EXTRACTION = ("model.extractor", "model.hidden", "model.window", "model.reach", "model.direct_fact", "augment.attach")
@@ -43,7 +43,8 @@ def _unused(config: Config) -> Iterator[Unused]:
         yield Unused("rules.init is not prompt", ["rules.prompt_model"])
     if not trains_on_answers:
         yield Unused("loss.w1 is 0", ["reasoner.provenance"])
-    if reasoner.eval_provenance != "topk" and not (trains_on_answers and reasoner.provenance == "topk"):
+    in_use = [reasoner.eval_provenance, reasoner.provenance] if trains_on_answers else [reasoner.eval_provenance]
+    if not any(PROVENANCES[name].keeps_k_proofs for name in in_use):
         yield Unused("no provenance is topk", ["reasoner.k"])
     if config.train.batch_size == 1:
         yield Unused("train.batch_size is 1", ["augment.attach"])

@@ -91,7 +91,7 @@ def to_example(row: Row, program: Program) -> Example:
     [(relation, subject, obj)] = hypothesis
     # The hypothesis may name someone of whom the text says nothing.
     story = story._replace(entities=tuple(dict.fromkeys((*story.entities, subject, obj))))
-    texts = [program.spell(Clause(parse_rule(program, text))) for text in row.rule]
+    texts = [program.format(Clause(parse_rule(program, text))) for text in row.rule]
     rules = dict(zip(texts, row.rule_support, strict=True))
     return Example(
         id=row.id,

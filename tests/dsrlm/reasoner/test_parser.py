@@ -45,7 +45,7 @@ def test_a_faulty_line_is_refused_with_its_number(line, message):
 def test_templates_mean_what_the_paper_says(template, meaning):
     program = parse_program("relation p, q, r", "test")
     rule = instantiate(template, (0, 1, 2)[: slot_count(template)])
-    assert rule == parse_rule(program, meaning) == parse_rule(program, program.spell(Clause(rule)))
+    assert rule == parse_rule(program, meaning) == parse_rule(program, program.format(Clause(rule)))
 
 
 def test_learning_does_not_see_the_given_table():
