@@ -24,8 +24,8 @@ def run_in_child(request: Request, verbose: bool) -> Path | None:
     try:
         child.send(request._replace(options=options))
         outcome = _follow(child, console.show)
-    except (KeyboardInterrupt, SystemExit):
-        # It stops Ray and marks its runs in MLflow. A second interruption does not wait for that.
+    except BaseException:
+        # The child stops Ray and marks its runs in MLflow. A second interruption does not wait for that.
         child.send("stop")
         _follow(child, console.show)
         raise

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from dsrlm.utils.command import user_path
 from dsrlm.utils.errors import UserError, suggest
 from dsrlm.utils.files import parse_yaml, write_atomically
-from harness.driver import export
+from harness.driver.export import exported, missing_files, winner
 from harness.record.storage import Record
 from harness.record.types import Job, ranked
 from harness.spec.schema import BASE
@@ -56,12 +56,12 @@ class Study:
     @property
     def best_trial(self) -> Job:
         """A sweep's winner, or its leader so far: see its `number`, `score` and `params`."""
-        return export.winner(self._record)
+        return winner(self._record)
 
     @property
     def best_config(self) -> dict[str, Any]:
         """The best trial's whole trainer config, as in best.yaml. `dsrlm.fit` and `run_final` take it."""
-        return dict(parse_yaml(export.exported(self._record, self.best_trial), "best.yaml"))
+        return dict(parse_yaml(exported(self._record, self.best_trial), "best.yaml"))
 
     @functools.cached_property
     def optuna(self) -> "OptunaStudy":
@@ -82,12 +82,12 @@ class Study:
     def export(self, path: str | os.PathLike[str] = "best.yaml") -> Path:
         """Writes `best_config` to a file."""
         file = user_path(os.fspath(path))
-        write_atomically(file, export.exported(self._record, self.best_trial))
+        write_atomically(file, exported(self._record, self.best_trial))
         return file
 
     def missing_files(self) -> list[Path]:
         """The files that `best_config` names and that are not there, as after the project has moved."""
-        return export.missing_files(self._record, self.best_trial)
+        return missing_files(self._record, self.best_trial)
 
     def write_report(self) -> Path:
         """Writes report.html, report/ and results.csv in the study's folder, and returns the first."""
