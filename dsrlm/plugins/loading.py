@@ -30,8 +30,12 @@ OUR_MODULES = (
 NO_PLUGINS = PluginSource()
 
 
-@functools.lru_cache(maxsize=16)
 def schema_of(source: PluginSource = NO_PLUGINS) -> Schema:
+    return _make_schema(source)  # to a cache, a default and the same value passed are two keys
+
+
+@functools.cache
+def _make_schema(source: PluginSource) -> Schema:
     registry = Registry(source)
     for module in OUR_MODULES:
         importlib.import_module(module)

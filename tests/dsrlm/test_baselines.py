@@ -13,7 +13,7 @@ BUDGET |= {"train.epochs": 3, "train.validations": 1, "train.batch_size": 24}
 def short_chain_accuracy(trainer):
     rows = [
         row
-        for row in trainer.task.load_test(trainer.config.data.model_copy(update={"eval_rows": 60})).rows
+        for row in trainer.config.task.load_test(trainer.config.data.model_copy(update={"eval_rows": 60})).rows
         if row.k == 2
     ]
     return measure(trainer.model, "test", rows)["test/accuracy"]
