@@ -1,4 +1,7 @@
-"""A Ray cluster of real processes on loopback, for the fault benchmark and the tests."""
+"""A Ray cluster of real processes on loopback, for the fault benchmark and the tests.
+
+All its nodes have one address. So a driver joins the head only on a Ray that prefers the head, which 2.52 does not.
+"""
 
 import contextlib
 import os
