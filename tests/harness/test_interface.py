@@ -13,6 +13,7 @@ import pytest
 import harness
 from benchmarks.cluster import step_hook, wait_for
 from dsrlm.utils.files import read_mapping
+from harness.record.storage import Record
 from harness.tune.cluster import QUIET
 from tests.helpers import GRAPH_SWEEP, ROOT, mlflow_runs, start, unpack_format_1
 
@@ -79,6 +80,16 @@ def test_a_stored_sweep_gives_its_config_and_its_optuna_study(stored, capsys):
     assert harness.load_study(stored / "runs/unfinished").optuna.trials[0].state.name == "RUNNING"
     assert harness.run_final(study.best_config, stored / "again", seeds=2, dry_run=True) is None
     assert "Seeds: 0, 1" in capsys.readouterr().out
+
+
+def test_a_study_with_unknown_parts_is_exported_and_reported(tmp_path):
+    record = Record(unpack_format_1(tmp_path) / "runs/sweep")
+    for job in record.select("trial"):
+        record.amend(job.changed(settings=job.settings | {"data.task": "theirs", "idea.size": 3}))
+    record.start_writing()
+    study = harness.load_study(record.folder)
+    assert read_mapping(study.export(tmp_path / "theirs.yaml"))["idea"] == {"size": 3}
+    assert study.write_report().exists() and (record.folder / "results.csv").exists()
 
 
 def test_importing_and_loading_are_light(stored):
