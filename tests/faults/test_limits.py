@@ -60,7 +60,8 @@ def test_what_cannot_fit_is_refused_before_any_work(tmp_path, case, message):
 
 
 def test_the_check_imports_no_torch():
-    subprocess.run([sys.executable, "-c", "import sys, dsrlm.training.data, dsrlm.plugins.loading as p; p.schema_of(); assert 'torch' not in sys.modules"], check=True)
+    code = "import sys, dsrlm.training.data, dsrlm; dsrlm.Config(); assert 'torch' not in sys.modules"
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 @pytest.mark.parametrize(
