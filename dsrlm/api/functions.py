@@ -13,7 +13,7 @@ from dsrlm.config.sections import Config
 from dsrlm.config.settings import Settings, from_tree
 from dsrlm.plugins.loading import build_config, read_config
 from dsrlm.utils.errors import blaming_plugins
-from dsrlm.utils.process import borrowed_environment, forget_files
+from dsrlm.utils.process import borrowed_environment, borrowed_randomness, forget_files
 
 if TYPE_CHECKING:
     from dsrlm.api.trained import TrainedModel
@@ -35,14 +35,15 @@ def fit(
     `config` is a YAML file, a dict like one, or a Config. `settings` go over it, as --set does.
     """
     with _call():
-        built = _build(config, from_tree(settings or {}, Path.cwd()))
+        with borrowed_randomness():  # which a plugin may seed as it is imported
+            built = _build(config, from_tree(settings or {}, Path.cwd()))
 
-        from dsrlm.api.trained import TrainedModel, borrowed_torch
+        from dsrlm.api.trained import TrainedModel
         from dsrlm.training import data, hardware, loading, local
         from dsrlm.training.integrity import WEIGHTS
 
         folder = Path(out).expanduser()
-        with borrowed_torch(), _progress(verbose) as progress:
+        with borrowed_randomness(), _progress(verbose) as progress:
             built = hardware.resolve(built)
             local.train(built, folder, accept_changed_code, progress)
             module = loading.with_weights(built, (folder / WEIGHTS).read_bytes(), data.load(built).dataset)
@@ -55,11 +56,11 @@ def load(folder: AnyPath, *, trust_plugins: bool = False) -> "TrainedModel":
     A model that was trained with plugins has their code in its folder. That runs only with `trust_plugins`.
     """
     with _call():
-        from dsrlm.api.trained import TrainedModel, borrowed_torch
+        from dsrlm.api.trained import TrainedModel
         from dsrlm.training import loading
 
         training = loading.find_training(Path(folder).expanduser())
-        with borrowed_torch():
+        with borrowed_randomness():
             return TrainedModel(training, loading.load_model(training, trust_plugins))
 
 

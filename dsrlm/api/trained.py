@@ -1,18 +1,15 @@
 """What `fit` and `load` give."""
 
-import contextlib
-import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
 import torch
 
 from dsrlm.api.questions import NER_MODEL, as_row
 from dsrlm.models.base import Answer, Model
 from dsrlm.training.integrity import read_metrics
 from dsrlm.utils.errors import UserError, blaming_plugins, suggest
-from dsrlm.utils.process import borrowed_environment
+from dsrlm.utils.process import borrowed_environment, borrowed_randomness
 
 
 class TrainedModel:
@@ -50,24 +47,10 @@ class TrainedModel:
             raise UserError(
                 f"a {self.config.model.kind} model takes no rules, and only its own task's kind of question"
             )
-        with borrowed_environment(), borrowed_torch(), blaming_plugins(), torch.no_grad():
+        with borrowed_environment(), borrowed_randomness(), blaming_plugins(), torch.no_grad():
             return self.module.explain(as_row(self.config, story, (subject, obj), relation, rules, ner_model))
 
     def __repr__(self) -> str:
         names = [name for name in ("val/accuracy", "test/accuracy") if name in self.metrics]
         scores = [f"{name} {self.metrics[name]:.4f}" for name in names]
         return f"<TrainedModel {self.config.model.kind} in {self.folder}: {', '.join(scores)}>"
-
-
-@contextlib.contextmanager
-def borrowed_torch() -> Iterator[None]:
-    """The caller gets its random streams and its number of threads back."""
-    threads, python_state, numpy_state = torch.get_num_threads(), random.getstate(), np.random.get_state()
-    devices = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []
-    try:
-        with torch.random.fork_rng(devices), torch.enable_grad():
-            yield
-    finally:
-        torch.set_num_threads(threads)
-        random.setstate(python_state)
-        np.random.set_state(numpy_state)

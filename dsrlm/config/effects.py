@@ -5,7 +5,7 @@ from pathlib import Path
 
 from dsrlm.config.registry import SELECTORS, Part, Unused
 from dsrlm.config.sections import Config
-from dsrlm.utils.errors import UserError
+from dsrlm.utils.errors import UserError, in_context, parse_as
 
 TRANSFORMER = ("model.freeze_embeddings", "model.frozen_layers", "train.precision")
 # Of a model that trains an `Encoder`, beside model.backbone.
@@ -32,11 +32,20 @@ def active_parts(config: Config) -> list[Part]:
 def check_combination(config: Config) -> None:
     for part in active_parts(config):
         for member in config.registry.lineage(part):
+            _validate_own_settings(config, member)
             if member.check:
                 member.check(config)
     for key in ("rules.file", "model.vectors"):
         if config[key] is not None and not Path(config[key]).is_file():
             raise UserError(f"{key}: there is no file {config[key]}")
+
+
+def _validate_own_settings(config: Config, part: Part) -> None:
+    values = {key.partition(".")[2]: config[key] for key in part.own_keys}
+    with in_context(f"the settings of the {part.kind} {part.name}"):
+        validated = parse_as(part.settings, values)
+    if dict(validated) != values:
+        raise part.mistake("has a validator that changes a setting, so that what is logged would not be what ran")
 
 
 def _cases(config: Config, so_far: dict[str, str]) -> Iterator[Unused]:
@@ -48,13 +57,13 @@ def _cases(config: Config, so_far: dict[str, str]) -> Iterator[Unused]:
             yield _of_its_rivals(config, registry.chosen(kind, config))
             yield from _ask(config, registry.chosen(kind, config))
 
+    for part in (*registry.of("loss"), *registry.of("metric")):
+        yield from _ask(config, part)
+    active = [loss for loss in registry.of("loss") if loss.weight_key not in so_far and config[loss.weight_key]]
+    read = registry.expand(key for loss in active for key in loss.keys)
     for loss in registry.of("loss"):
-        yield from _ask(config, loss)
-        if loss.weight_key in so_far or not config[loss.weight_key]:
-            reason = so_far.get(loss.weight_key, f"{loss.weight_key} is 0")
-            yield Unused(reason, [key for key in loss.own_keys if key != loss.weight_key])
-    for metric in registry.of("metric"):
-        yield from _ask(config, metric)
+        reason = so_far.get(loss.weight_key, f"{loss.weight_key} is 0")
+        yield Unused(reason, [key for key in loss.own_keys if key not in read])
 
     if config.model.backbone == "bilstm":
         yield Unused("model.backbone is bilstm", TRANSFORMER)
@@ -65,9 +74,13 @@ def _cases(config: Config, so_far: dict[str, str]) -> Iterator[Unused]:
 
 
 def _ask(config: Config, part: Part) -> Iterator[Unused]:
-    for member in config.registry.lineage(part):
-        if member.unused:
-            yield from member.unused(config)
+    """What it says that it uses outweighs the word of a part that it is like."""
+    registry = config.registry
+    if part.like:
+        for reason, patterns in _ask(config, registry.parts[part.kind, part.like]):
+            yield Unused(reason, list(set(registry.expand(patterns)) - set(registry.expand(part.uses))))
+    if part.unused:
+        yield from part.unused(config)
 
 
 def _of_its_rivals(config: Config, chosen: Part) -> Unused:
@@ -75,8 +88,8 @@ def _of_its_rivals(config: Config, chosen: Part) -> Unused:
     registry = config.registry
     rivals = registry.of(chosen.kind)
     theirs = [key for part in rivals for key in part.own_keys]
-    theirs += [key for part in rivals if not part.from_plugin for key in part.uses]
-    its = [key for member in registry.lineage(chosen) for key in (*member.own_keys, *member.uses)]
+    theirs += [key for part in rivals if not part.from_plugin for key in part.keys]
+    its = [key for member in registry.lineage(chosen) for key in member.keys]
     if chosen.kind == "extractor" and config.model.backbone == "bilstm":
         its.append("model.hidden")  # which is the LSTM's width too
     reason = f"{SELECTORS[chosen.kind]} is {chosen.name}"

@@ -11,9 +11,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypedDict, TypeVar, Unpack
 
-from pydantic import create_model
-
-from dsrlm.config.sections import Config, PartSettings, Weight
+from dsrlm.config.sections import Config, PartSettings
 from dsrlm.utils.errors import PLUGIN_PACKAGE, PluginError, UserError, blaming_plugins, suggest
 
 if TYPE_CHECKING:
@@ -55,13 +53,15 @@ class Part:
     module: str  # that registered it
     where: str  # the file and line of that
     section: str  # in which its own settings lie
-    settings: type[PartSettings] | None = None
+    settings: type[PartSettings] = PartSettings
     uses: Sequence[str] = ()  # the shared settings that it reads
     like: str | None = None  # a part whose shared settings and checks it has too
     unused: Callable[[Config], Iterable[Unused]] | None = None  # which of its settings do nothing in a config
     check: Callable[[Config], None] | None = None  # raises UserError for settings that cannot go together
     check_data: Callable[[Config, "Dataset", Sequence["Example"]], None] | None = None  # and for unfit rows
+    trains: bool = False  # of a model: whether it reads the settings of TRAINING
     weight_key: str = ""  # of a loss
+    weight: float = 0.0  # the default of that
 
     @property
     def from_plugin(self) -> bool:
@@ -69,7 +69,12 @@ class Part:
 
     @property
     def own_keys(self) -> list[str]:
-        return [f"{self.section}.{name}" for name in self.settings.model_fields] if self.settings else []
+        """Without a loss's weight."""
+        return [f"{self.section}.{name}" for name in self.settings.model_fields]
+
+    @property
+    def keys(self) -> list[str]:
+        return [*self.own_keys, *self.uses, *(TRAINING if self.trains else ())]
 
     def load(self) -> Any:
         return pkgutil.resolve_name(self.target) if isinstance(self.target, str) else self.target
@@ -88,9 +93,7 @@ def register_task(name: str, **options: Unpack[Options]) -> Callable[[Target], T
 
 def register_model(name: str, *, trains: bool = True, **options: Unpack[Options]) -> Callable[[Target], Target]:
     """For a subclass of `dsrlm.Model`, which `model.kind` then chooses. Its own settings lie under `model`."""
-    if trains:
-        options["uses"] = [*TRAINING, *options.get("uses", ())]
-    return _register("model", name, options)
+    return _register("model", name, options, trains=trains)
 
 
 def register_extractor(name: str, **options: Unpack[Options]) -> Callable[[Target], Target]:
@@ -112,15 +115,13 @@ def register_loss(
     """
     setting = setting or name
     _check_name(setting)
-    own = options.get("settings", PartSettings)
-    _check_settings(own)
-    weight_field: dict[str, Any] = {setting: (Weight, weight)}
-    options["settings"] = create_model("Weighted", __base__=own, **weight_field)
+    if name == "total" or not weight >= 0:
+        raise UserError("a loss needs another name than total, and a weight of 0 or more")
     options.setdefault("uses", ["reasoner.provenance"])  # by reading step.answers
-    return _register("loss", name, options, weight_key=f"loss.{setting}")
+    return _register("loss", name, options, weight_key=f"loss.{setting}", weight=float(weight))
 
 
-def _register(kind: Kind, name: str, options: Options, weight_key: str = "") -> Callable[[Target], Target]:
+def _register(kind: Kind, name: str, options: Options, **fields: Any) -> Callable[[Target], Target]:
     _check_name(name)
     if unknown := options.keys() - Options.__annotations__.keys():
         option = min(unknown)
@@ -131,7 +132,7 @@ def _register(kind: Kind, name: str, options: Options, weight_key: str = "") -> 
     module, where = caller.f_globals.get("__name__", ""), f"{caller.f_code.co_filename}, line {caller.f_lineno}"
 
     def decorate(target: Target) -> Target:
-        registered[module].append(Part(kind, name, target, module, where, weight_key=weight_key, **options))
+        registered[module].append(Part(kind, name, target, module, where, **options, **fields))
         return target
 
     return decorate
@@ -148,6 +149,8 @@ def _check_settings(settings: type[PartSettings]) -> None:
     for name, declared in settings.model_fields.items():
         if type(declared.default) not in (bool, int, float, str, type(None)):
             raise UserError(f"the setting {name} needs a default that is a number, a text, a truth value or None")
+        if declared.alias:
+            raise UserError(f"the setting {name} cannot have an alias")
     settings()  # checks the defaults
 
 
@@ -157,7 +160,7 @@ def hint_for_unnamed(name: str) -> str:
         if module.startswith(("dsrlm.", PLUGIN_PACKAGE)):
             continue
         for part in parts:
-            if name in (part.name, *part.own_keys):
+            if name in (part.name, part.weight_key, *part.own_keys):
                 return (
                     f"It is registered in {module}, which this config does not name. Put it in a file of its own "
                     "(in a notebook, with %%writefile idea.py), and write plugins: [idea.py]."

@@ -7,8 +7,8 @@ from pydantic import ValidationError, create_model
 
 from dsrlm.config.effects import check_combination, unused_settings
 from dsrlm.config.hints import hint_for_key, hint_for_value
-from dsrlm.config.registry import SELECTORS, Part, Registry, hint_for_unnamed
-from dsrlm.config.sections import Config, Section
+from dsrlm.config.registry import SELECTORS, Registry, hint_for_unnamed
+from dsrlm.config.sections import Config, Weight
 from dsrlm.config.settings import PATH_KEYS, PLUGINS, Settings, flatten, nest
 from dsrlm.utils.errors import UserError, blaming_plugins
 
@@ -84,7 +84,7 @@ def _explained(error: ValidationError, settings: Settings) -> UserError:
     place = error.errors()[0]["loc"][:2]
     key = ".".join(map(str, place))
     messages = [problem["msg"] for problem in error.errors() if problem["loc"][:2] == place]
-    if key not in settings or not messages[0].startswith("Input should be "):  # from a plugin's own validator
+    if key not in settings or not messages[0].startswith("Input should be "):
         return UserError(f"{key}: {messages[0]}")
     wanted = " or ".join(message.removeprefix("Input should be ") for message in messages)
     hint = hint_for_value(key, settings[key])
@@ -94,24 +94,28 @@ def _explained(error: ValidationError, settings: Settings) -> UserError:
 
 
 def _config_class(registry: Registry) -> type[Config]:
-    """Each of its sections inherits from the shared one, and from the settings of the parts that lie in it."""
-    bases = {name: [type(field.default)] for name, field in Config.model_fields.items() if name != PLUGINS}
-    owners: dict[str, Part] = {}
+    """Each section gains the fields of the parts that lie in it. Their validators run in `check_combination`."""
+    shared = {name: type(field.default) for name, field in Config.model_fields.items() if name != PLUGINS}
+    added: dict[str, dict[str, Any]] = {section: {} for section in shared}
+    owners: dict[str, object] = {}
     for part in registry.parts.values():
-        if part.section not in bases:
-            raise part.mistake(f"names the section {part.section}. Choose from: {', '.join(bases)}.")
-        for key in part.own_keys:
-            owner = owners.setdefault(key, part)
-            is_shared = key.partition(".")[2] in bases[part.section][0].model_fields
-            if is_shared or (owner.kind, owner.settings) != (part.kind, part.settings):
+        if part.section not in shared:
+            raise part.mistake(f"names the section {part.section}. Choose from: {', '.join(shared)}.")
+        fields: list[tuple[str, object, Any]] = (
+            [(part.weight_key, part, (Weight, part.weight))] if part.weight_key else []
+        )
+        for key, field in zip(part.own_keys, part.settings.model_fields.values(), strict=True):
+            fields.append((key, (part.kind, part.settings), (field.annotation, field)))  # two parts may share a class
+        for key, owner, definition in fields:
+            section, name = key.split(".")
+            if name in shared[section].model_fields or owners.setdefault(key, owner) != owner:
                 raise part.mistake(f"adds {key}, which is already a setting. Rename it, or list it under uses.")
-        if part.settings and part.settings not in bases[part.section]:
-            bases[part.section].append(part.settings)
+            added[section][name] = definition
 
-    fields: dict[str, Any] = {}
-    for name, classes in bases.items():
-        section: type[Section] = create_model(classes[0].__name__, __base__=tuple(reversed(classes)))
-        fields[name] = (section, section())
-    config_class = create_model("Config", __base__=Config, **fields)
+    sections: dict[str, Any] = {}
+    for name, base in shared.items():
+        section_class = create_model(base.__name__, __base__=base, **added[name])
+        sections[name] = (section_class, section_class())
+    config_class = create_model("Config", __base__=Config, **sections)
     config_class.registry = registry
     return config_class

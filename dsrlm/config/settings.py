@@ -95,7 +95,7 @@ def plugin_differences(before: Settings, after: Settings, registry: Registry) ->
     """A line for each setting that came or went with a plugin's source, and matters."""
     implied: Settings = {"model.extractor": "mlp"}  # what results from before a setting existed ran with
     for part in registry.parts.values():
-        if part.from_plugin and part.settings:
+        if part.from_plugin:
             implied |= {f"{part.section}.{name}": value for name, value in part.settings()}
             implied |= {part.weight_key: 0.0}
     came = differences({key: value for key, value in implied.items() if key not in before}, after)

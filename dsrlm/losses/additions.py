@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 )
 def rule_sparsity(step: "Step") -> "Tensor":
     """The total weight of the learnt templates, which clears out the rules that no story needs."""
-    return step.rule_weights[step.rules.sampled].sum()
+    return step.rule_weights[step.model.rules.sampled].sum()
 
 
 class AnchorSettings(PartSettings):
@@ -48,7 +48,7 @@ def anchor(step: "Step") -> "Tensor":
     """
     import torch
 
-    by_gender = step.config["loss.anchor_by_gender"] and "loss.anchor_by_gender" not in step.unused
+    by_gender = step.config["loss.anchor_by_gender"] and "loss.anchor_by_gender" not in step.model.unused
     anchors = [
         (row, relation, *directions[0], *directions[-1])
         for row, example in enumerate(step.batch)

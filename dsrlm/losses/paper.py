@@ -71,4 +71,4 @@ def _no_rule_to_constrain(config: Config) -> Iterator[Unused]:
 @register_loss("rule_constraints", weight=0.01, uses=(), unused=_no_rule_to_constrain)
 def rule_constraints(step: "Step") -> "Tensor":
     """The expected number of rules that violate a constraint."""
-    return step.rule_weights[step.rules.violating].sum()
+    return step.rule_weights[step.model.rules.violating].sum()

@@ -48,7 +48,8 @@ class Model(nn.Module, ABC):
     """A subclass gives `predict`, and `losses` if it learns."""
 
     has_proofs = False
-    needs_training_rows = True  # to be built again, as for a vocabulary or the labels
+    needs_training_rows = True  # to be built again, as for a vocabulary or the labels. It is not inherited
+    step_number, steps = 0, 0  # in training: the step that is being taken, from 0, and how many there are
 
     def __init__(self, config: Config, dataset: Dataset) -> None:
         super().__init__()

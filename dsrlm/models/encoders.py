@@ -224,6 +224,11 @@ class Encoder(nn.Module):
         self.backbone = WordLstm(config) if config.model.backbone == "bilstm" else Transformer(config)
         self.width = self.backbone.width
         self.mixed_precision = config.train.precision == "bf16"
+        self._learning = {name for name, parameter in self.named_parameters() if parameter.requires_grad}
+
+    def constants(self) -> list[Tensor]:
+        """What stays as it was pretrained, and so needs no place in a checkpoint."""
+        return [p for name, p in self.named_parameters() if name not in self._learning] + list(self.buffers())
 
     def forward(self, texts: list[str]) -> Encoded:
         device = next(self.parameters()).device.type

@@ -14,17 +14,21 @@ from types import ModuleType
 from typing import Any
 
 from dsrlm.config.registry import Part, registered
-from dsrlm.plugins.source import PluginSource, module_name
+from dsrlm.plugins.source import PluginSource, module_name, users_root
 from dsrlm.utils.digests import digest
-from dsrlm.utils.errors import PLUGIN_PACKAGE, blaming_plugins
+from dsrlm.utils.errors import PLUGIN_PACKAGE, UserError, blaming_plugins, in_context
 
 
 @blaming_plugins()
 def run_plugins(source: PluginSource) -> list[Part]:
-    """The parts that they register. As with any import, a module runs once in a process."""
+    """The parts that they register."""
     package = PLUGIN_PACKAGE + digest(source.files)
-    if package not in sys.modules:
+    if not any(isinstance(finder, _Importer) and finder.package == package for finder in sys.meta_path):
         sys.meta_path.insert(0, _Importer(package, source))
+    for name in [name for name in sys.modules if name.startswith(package)]:
+        del sys.modules[name]
+    for name in [name for name in registered if name.startswith(package)]:
+        del registered[name]
     for module in source.modules:
         importlib.import_module(f"{package}.{module}")
     return [part for module, parts in registered.items() if module.startswith(package) for part in parts]
@@ -50,8 +54,11 @@ class _Importer(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         vars(module)["__builtins__"] = {**vars(builtins), "__import__": self._import}
         # Tracebacks then show its lines, also where the file is not.
         linecache.cache[file.origin] = (len(file.text), None, file.text.splitlines(keepends=True), file.origin)
-        registered.pop(module.__name__, None)  # what a failed attempt left
         exec(compile(file.text, file.origin, "exec", dont_inherit=True), vars(module))
+        for value in vars(module).values():
+            if isinstance(value, ModuleType):  # as from importlib
+                with in_context(file.origin):
+                    _check_is_stored(value)
 
     def _has(self, name: str) -> bool:
         return any(f"{known}.".startswith(f"{name}.") for known in self.files)
@@ -60,4 +67,14 @@ class _Importer(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         """`import helper` gives the helper of this version."""
         if level == 0 and self._has(f"{self.package}.{name.partition('.')[0]}"):
             return builtins.__import__(name, {"__package__": self.package}, None, wanted, 1)
-        return builtins.__import__(name, scope, local, wanted, level)
+        return _check_is_stored(builtins.__import__(name, scope, local, wanted, level))
+
+
+def _check_is_stored(module: ModuleType) -> ModuleType:
+    """A file of the user's that was not read with the source could change unseen, and would be missing on a worker."""
+    if not module.__name__.startswith(PLUGIN_PACKAGE) and users_root(module.__name__.partition(".")[0]):
+        raise UserError(
+            f"{module.__name__} is found only at run time, so it cannot be stored with the plugin. "
+            "Put it beside the plugin or on PYTHONPATH, and use a plain import statement."
+        )
+    return module

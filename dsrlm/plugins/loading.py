@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import inspect
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -28,10 +29,22 @@ OUR_MODULES = (
     "dsrlm.metrics.accuracy",
 )
 NO_PLUGINS = PluginSource()
+ARGUMENTS = {
+    "loss": ["step"],
+    "metric": ["evaluation"],
+    "extractor": ["config", "program"],
+    "model": ["config", "dataset"],
+    "task": [],
+}
 
 
 def schema_of(source: PluginSource = NO_PLUGINS) -> Schema:
     return _make_schema(source)  # to a cache, a default and the same value passed are two keys
+
+
+def fresh_schema(source: PluginSource) -> Schema:
+    """For a training. Its plugins run again, so that it meets nothing that an earlier one left in their globals."""
+    return _make_schema.__wrapped__(source) if source.modules else schema_of()
 
 
 @functools.cache
@@ -71,11 +84,15 @@ def read_config(path: Path, overrides: Settings | None = None) -> Config:
 
 def _check_target(part: Part) -> None:
     if part.kind in ("loss", "metric"):
-        if not callable(part.target):
-            raise part.mistake("must be a function")
-        return
-    base = getattr(importlib.import_module("dsrlm"), part.kind.capitalize())
-    if not isinstance(part.target, type) or not issubclass(part.target, base):
-        raise part.mistake(f"must be a subclass of dsrlm.{base.__name__}")
-    if missing := sorted(getattr(part.target, "__abstractmethods__", ())):
-        raise part.mistake(f"lacks the method {missing[0]}")
+        if not inspect.isfunction(part.target) and not isinstance(part.target, functools.partial):
+            raise part.mistake("must be a function. Weights that learn belong in an extractor or a model.")
+    else:
+        base = getattr(importlib.import_module("dsrlm"), part.kind.capitalize())
+        if not isinstance(part.target, type) or not issubclass(part.target, base):
+            raise part.mistake(f"must be a subclass of dsrlm.{base.__name__}")
+        if missing := sorted(getattr(part.target, "__abstractmethods__", ())):
+            raise part.mistake(f"lacks the method {missing[0]}")
+    try:
+        inspect.signature(part.target).bind(*ARGUMENTS[part.kind])
+    except TypeError:
+        raise part.mistake(f"must take the arguments ({', '.join(ARGUMENTS[part.kind])})") from None

@@ -1,12 +1,15 @@
 """The source of a config's plugins, as a value that can be hashed, stored and sent to workers. Reading runs nothing."""
 
 import ast
+import functools
 import importlib.util
+import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from dsrlm.utils.digests import LIBRARIES
 from dsrlm.utils.errors import PluginError, UserError
 from dsrlm.utils.files import read_text
 
@@ -35,9 +38,9 @@ def read_source(names: Sequence[str]) -> PluginSource:
     for name in names:
         root, path = _locate(name)
         modules.append(module_name(path.relative_to(root).as_posix()))
-        pending = [path, *_files_of(root, modules[-1])]
+        pending = [(root, file) for file in (path, *_files_of(root, modules[-1]))]
         while pending:
-            path = pending.pop()
+            root, path = pending.pop()
             known = files.get(path.relative_to(root).as_posix())
             if known and known.origin != str(path):
                 raise UserError(f"plugins: {known.origin} and {path} would be the same module. Rename one.")
@@ -71,11 +74,7 @@ def _locate(name: str) -> tuple[Path, Path]:
             root = root.parent
         return root, path
 
-    # Only for the top package, as asking for a module within it would run the package.
-    top = name.partition(".")[0]
-    spec = importlib.util.find_spec(top) if top.isidentifier() and top not in (*OUR_PACKAGES, "__main__") else None
-    places = (spec.submodule_search_locations or [spec.origin or ""]) if spec else []
-    for root in (Path(place).resolve().parent for place in places):
+    for root in _roots_of(name.partition(".")[0]):
         for path in _files_of(root, name):
             if module_name(path.relative_to(root).as_posix()) == name:
                 return root, path
@@ -93,14 +92,35 @@ def _files_of(root: Path, module: str) -> list[Path]:
     return files
 
 
-def _imported_files(root: Path, file: SourceFile) -> Iterator[Path]:
-    """Those that lie under its root. Among installed packages, only those of its own."""
-    is_installed = root.name in ("site-packages", "dist-packages")
+def _imported_files(root: Path, file: SourceFile) -> Iterator[tuple[Path, Path]]:
+    """Each with its root: those of its own package, those beside it, and any other that is not installed."""
     own_package = module_name(file.name).partition(".")[0]
     for module in _imported_modules(file):
         top = module.partition(".")[0]
-        if top and top not in OUR_PACKAGES and (top == own_package or not is_installed):
-            yield from _files_of(root, module)
+        if top not in OUR_PACKAGES:
+            is_near = (top == own_package or not _is_installed(root)) and _files_of(root, module)
+            if found := root if is_near else users_root(top):
+                yield from ((found, path) for path in _files_of(found, module))
+
+
+def users_root(package: str) -> Path | None:
+    """The folder that a top package is imported from, unless it is a library's."""
+    if package in sys.stdlib_module_names or package in LIBRARIES:
+        return None
+    return next((root for root in _roots_of(package) if not _is_installed(root)), None)
+
+
+def _roots_of(package: str) -> list[Path]:
+    """Only a top package can be found without running anything."""
+    is_foreign = package.isidentifier() and package not in (*OUR_PACKAGES, "__main__")
+    spec = importlib.util.find_spec(package) if is_foreign else None
+    places = (spec.submodule_search_locations or [spec.origin or ""]) if spec else []
+    return [Path(place).absolute().parent for place in places]
+
+
+@functools.cache
+def _is_installed(root: Path) -> bool:
+    return root.name in ("site-packages", "dist-packages") or any(root.glob("*.dist-info"))
 
 
 def _imported_modules(file: SourceFile) -> Iterator[str]:

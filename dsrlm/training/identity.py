@@ -10,6 +10,7 @@ from pathlib import Path
 
 from dsrlm.config.sections import Config
 from dsrlm.config.settings import effective
+from dsrlm.plugins.source import PluginSource
 from dsrlm.reasoner.program import Program
 from dsrlm.tasks.base import Dataset, Example
 from dsrlm.tasks.rule_files import read_weights
@@ -105,8 +106,11 @@ def check_same_code(planned: Code, now: Code) -> None:
 
 def code_of(config: Config) -> Code:
     """Ours, and that of the config's plugins."""
-    source = config.registry.source
-    return running_code() | {PLUGIN + file.name: digest(file.text.splitlines()) for file in source.files}
+    return running_code() | of_plugins(config.registry.source)
+
+
+def of_plugins(source: PluginSource) -> Code:
+    return {PLUGIN + file.name: digest(file.text.splitlines()) for file in source.files}
 
 
 def check_code(folder: Path, stored: Code, now: Code, accepted: bool) -> None:

@@ -36,7 +36,7 @@ def load_model(folder: Path, trust_plugins: bool = False) -> Model:
     config, trained_with = _stored_config(folder, trust_plugins), read_run(folder).get("identity", {})
     weights = _read_whole(folder, WEIGHTS)
     identity.check_reader(config, trained_with)
-    if not config.registry.chosen("model", config).load().needs_training_rows:
+    if not vars(config.registry.chosen("model", config).load()).get("needs_training_rows", True):
         return with_weights(config, weights, Dataset(config.program, labels=(), train=(), val=()))
     dataset, _, rows = data.load(config)
     if trained_with.get(identity.TRAINING_ROWS) not in (None, rows[identity.TRAINING_ROWS]):

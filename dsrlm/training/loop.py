@@ -10,7 +10,7 @@ from pathlib import Path
 
 from dsrlm.config.sections import Config
 from dsrlm.config.settings import effective
-from dsrlm.plugins.loading import schema_of
+from dsrlm.plugins.loading import fresh_schema
 from dsrlm.training import identity, integrity
 from dsrlm.training.progress import OnStep
 from dsrlm.training.types import TrialResult, TrialSpec
@@ -74,7 +74,7 @@ def test_winner(trained: Path, spec: TrialSpec) -> dict[str, bytes]:
 
 
 def _checked_config(spec: TrialSpec) -> Config:
-    config = schema_of(spec.plugins).validate(spec.settings)
+    config = fresh_schema(spec.plugins).validate(spec.settings)
     if spec.codes:
         identity.check_same_code([*spec.codes.values()][-1], identity.code_of(config))
     identity.check_unchanged(config, spec.dataset.program, spec.identity)

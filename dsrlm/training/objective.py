@@ -1,10 +1,13 @@
 """The weighted sum of a model's loss terms, and the checks that each of them can teach."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 
 from dsrlm.config.effects import active_parts
 from dsrlm.config.sections import Config
+from dsrlm.training.progress import Report
 
 
 class Objective:
@@ -13,7 +16,7 @@ class Objective:
         self._losses = {part.name: part for part in active_parts(config) if part.kind == "loss"}
         self.weights: dict[str, float] = {name: config[part.weight_key] for name, part in self._losses.items()}
         self._with_gradient: set[str] = set()
-        self._constant: set[str] = set()
+        self._seen: set[str] = set()
 
     def total(self, terms: dict[str, Tensor], step: int) -> Tensor:
         self._check_terms(terms)
@@ -24,11 +27,14 @@ class Objective:
             raise FloatingPointError(f"the loss is {total.item()} at step {step + 1}{''.join(places)}")
         return total
 
-    def check_gradients(self) -> None:
-        """After some steps, as a term may well be constant in one batch."""
-        for name in self._constant - self._with_gradient:
+    def check_gradients(self, reports: Sequence[Report]) -> None:
+        """A term may be 0 and constant for a while, as in a warm-up, but not to the end."""
+        last = reports[-1]
+        for name in self._seen - self._with_gradient:
             part = self._losses.get(name, self._model)
-            if part.from_plugin:
+            was_never_used = not any(report.metrics.get(f"loss/{name}") for report in reports)
+            is_idle = last.metrics.get(f"loss/{name}") or (last.progress == 1 and last.step > 1 and was_never_used)
+            if part.from_plugin and is_idle:
                 raise part.mistake(
                     f"gives loss/{name} no gradient, so it would teach nothing. "
                     "Compute it with torch, from something that this config learns."
@@ -46,8 +52,7 @@ class Objective:
                 raise part.mistake(f"gave {found}, but a loss is a tensor of one number, as from .sum() or .mean()")
             if term.requires_grad:
                 self._with_gradient.add(name)
-            elif term != 0:
-                self._constant.add(name)
+        self._seen.update(terms)
 
     def _is_plugins(self, name: str) -> bool:
         return name in self._losses and self._losses[name].from_plugin

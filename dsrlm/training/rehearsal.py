@@ -8,7 +8,7 @@ from dsrlm.config.sections import Config
 from dsrlm.config.settings import effective
 from dsrlm.tasks.base import TestSet
 from dsrlm.training import data
-from dsrlm.utils.errors import UserError, blaming_plugins
+from dsrlm.utils.errors import PluginError, UserError, blame, blaming_plugins, is_out_of_memory
 
 ROWS = 16
 
@@ -39,4 +39,9 @@ def rehearse(config: Config) -> None:
         trainer.advance()
     except FloatingPointError as error:
         raise UserError(f"the first step diverged: {error}") from None
+    except RuntimeError as error:  # the backward pass runs none of a plugin's lines
+        if blame(error) or is_out_of_memory(error):
+            raise
+        places = "; ".join(part.where for part in active_parts(config) if part.from_plugin)
+        raise PluginError(f"{places}: the first step failed, with these parts: {error}") from error
     folder.test(trainer.model, TestSet(few), folder.export(trainer, {}))

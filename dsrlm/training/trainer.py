@@ -40,6 +40,9 @@ def build_model(config: Config, dataset: Dataset) -> Model:
     if not hasattr(model, "config"):
         raise part.mistake("must call super().__init__(config, dataset)")
     encoder, head, rules = model.parameter_groups()
+    if part.trains and head and "optim.head_lr" in unused:
+        reason = unused["optim.head_lr"]
+        raise part.mistake(f"has weights to learn, but optim.head_lr has no effect where {reason}. List it under uses.")
     if "train.epochs" in unused:
         model.requires_grad_(False)  # no step could change anything
     elif not (encoder or head or rules):
@@ -62,7 +65,7 @@ class Trainer:
 
         self.steps_an_epoch = math.ceil(len(dataset.train) / config.train.batch_size)
         self.stops = validation_steps(config.train, len(dataset.train)) if self.learnt else [0]
-        self.steps = self.stops[-1]
+        self.steps = self.model.steps = self.stops[-1]
         self.objective = Objective(config)
         self.optimisers = Optimisers(self.model, self.steps)
         self.reports: list[Report] = []
@@ -93,13 +96,13 @@ class Trainer:
             for name, value in self.train_step(step).items():
                 metrics[f"loss/{name}"] += value / len(steps)
             on_step(step + 1, steps.stop)
-        self.objective.check_gradients()
         if not all(parameter.isfinite().all() for parameter in self.learnt.values()):
             raise FloatingPointError(f"a weight is not finite after step {steps.stop}")
         metrics.update(measure(self.model, "val", self.dataset.val))
         seconds = time.process_time() - started + (self.reports[-1].cpu_seconds if self.reports else 0)
         report = Report(steps.stop, steps.stop / self.steps if self.steps else 1.0, seconds, dict(metrics))
         self.reports.append(report)
+        self.objective.check_gradients(self.reports)
         if self.best is report:
             self.best_weights = {name: tensor.detach().to("cpu", copy=True) for name, tensor in self._state().items()}
         return report
@@ -108,6 +111,7 @@ class Trainer:
         batch = self._batch(step)
         if not self.model.training:
             self.model.train()
+        self.model.step_number = step
         terms = self.model.losses(batch)
         loss = self.objective.total(terms, step)
         self.optimisers.step(loss, step)
@@ -134,9 +138,10 @@ class Trainer:
     def restore(self, checkpoint: Checkpoint) -> None:
         """The caller has checked that it has this training's identity. Other code may still have changed its shape."""
         now = checkpoint.parts["now"]
-        shapes = [{name: tensor.shape for name, tensor in weights.items()} for weights in (now, self._state())]
+        shapes = {name: tensor.shape for name, tensor in self._state().items()}
+        fits = self.learnt.keys() <= now.keys() and all(shapes.get(name) == now[name].shape for name in now)
         steps = [report.step for report in checkpoint.reports]
-        if shapes[0] != shapes[1] or steps != self.stops[: len(steps)]:
+        if not fits or steps != self.stops[: len(steps)]:
             raise DamagedCheckpoint
         self.reports = list(checkpoint.reports)
         self.best_weights = dict(checkpoint.parts.get("best", now))
@@ -150,9 +155,8 @@ class Trainer:
             state[name].copy_(tensor)
 
     def _state(self) -> dict[str, Tensor]:
-        """What training changes: the weights that learn, and buffers such as a BatchNorm's running mean."""
-        stored = self.model.state_dict()
+        """All that training may change, such as a BatchNorm's running mean or a moving average of weights."""
         encoders = [module for module in self.model.modules() if isinstance(module, Encoder)]
-        constant = {buffer for encoder in encoders for buffer in encoder.buffers()}
-        buffers = {name: b for name, b in self.model.named_buffers() if name in stored and b not in constant}
-        return {**self.learnt, **buffers}
+        constants = {tensor for encoder in encoders for tensor in encoder.constants()}
+        named = [*self.model.named_parameters(), *self.model.named_buffers()]
+        return {name: tensor for name, tensor in named if tensor.requires_grad or tensor not in constants}

@@ -8,6 +8,7 @@ import shlex
 import signal
 import sys
 import traceback
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn, TextIO
@@ -53,6 +54,7 @@ def this_command() -> str:
 
 def run_command(main: Callable[[], None]) -> None:
     set_environment()
+    warnings.formatwarning = lambda message, *_, **__: redact(f"warning: {message}\n")
     sys.stdout, sys.stderr = _tolerant(sys.stdout), _tolerant(sys.stderr)
     for number in STOP_SIGNALS:
         if number in (signal.SIGINT, signal.SIGTERM) or signal.getsignal(number) != signal.SIG_IGN:  # as by nohup

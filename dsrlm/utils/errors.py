@@ -43,16 +43,20 @@ def blaming_plugins() -> Iterator[None]:
     try:
         yield
     except (Exception, SystemExit) as error:
-        places = [
-            (frame.f_code.co_filename, line)
-            for frame, line in traceback.walk_tb(error.__traceback__)
-            if frame.f_globals.get("__name__", "").startswith(PLUGIN_PACKAGE)
-        ]
-        if not places or isinstance(error, PluginError | FloatingPointError) or is_out_of_memory(error):
+        place = blame(error)
+        if not place or isinstance(error, PluginError | FloatingPointError) or is_out_of_memory(error):
             raise
-        file, line = places[-1]
+        file, line = place
         cause = str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
         raise PluginError(f"{file}, line {line}: {cause}\n  {linecache.getline(file, line).strip()}") from error
+
+
+def blame(error: BaseException) -> tuple[str, int] | None:
+    """The last file and line of a plugin's that it passed through."""
+    for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
+        if frame.f_globals.get("__name__", "").startswith(PLUGIN_PACKAGE):
+            return frame.f_code.co_filename, line
+    return None
 
 
 def suggest(name: object, known: Iterable[str]) -> str:

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import warnings
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from dsrlm.utils.command import user_path
 from dsrlm.utils.errors import UserError, suggest
 from dsrlm.utils.files import parse_yaml, write_atomically
-from harness.driver.export import exported, missing_files, winner
+from harness.driver.export import edited_plugins, exported, missing_files, winner
 from harness.record.storage import Record
 from harness.record.types import Job, ranked
 from harness.spec.schema import BASE
@@ -53,6 +54,23 @@ class Study:
             columns[name] = pandas.Series(cells, dtype=DTYPES.get(name) or _dtype(cells))
         return pandas.DataFrame(columns)
 
+    @functools.cached_property
+    def metrics(self) -> "pandas.DataFrame":
+        """A row for each trial and seed, with every metric of its best validation and its test, a plugin's too."""
+        import pandas
+
+        from harness.analysis import counted
+
+        record, tested_winner, rows = self._record, counted.winner(self._record), []
+        for job in (*record.select("trial"), *counted.seeds(record)):
+            row = {"arm": job.arm, "kind": job.kind, "number": job.number, "state": job.state}
+            if job.best and job.score is not None:
+                row |= job.best.metrics
+            if counted.is_tested(record, job) if job.kind == "seed" else job == tested_winner:
+                row |= job.metrics
+            rows.append(row)
+        return pandas.DataFrame(rows)
+
     @property
     def best_trial(self) -> Job:
         """A sweep's winner, or its leader so far: see its `number`, `score` and `params`."""
@@ -61,7 +79,7 @@ class Study:
     @property
     def best_config(self) -> dict[str, Any]:
         """The best trial's whole trainer config, as in best.yaml. `dsrlm.fit` and `run_final` take it."""
-        return dict(parse_yaml(exported(self._record, self.best_trial), "best.yaml"))
+        return dict(parse_yaml(self._exported(), "best.yaml"))
 
     @functools.cached_property
     def optuna(self) -> "OptunaStudy":
@@ -82,7 +100,7 @@ class Study:
     def export(self, path: str | os.PathLike[str] = "best.yaml") -> Path:
         """Writes `best_config` to a file."""
         file = user_path(os.fspath(path))
-        write_atomically(file, exported(self._record, self.best_trial))
+        write_atomically(file, self._exported())
         return file
 
     def missing_files(self) -> list[Path]:
@@ -95,6 +113,15 @@ class Study:
 
         # Read again, or an old Study would replace the report of a later run.
         return write_report(Record(self.folder))
+
+    def _exported(self) -> str:
+        best = self.best_trial
+        if edited_plugins(self._record, best):
+            copy = self._record.folder_of(best) / "plugins"
+            warnings.warn(
+                f"the plugins have been edited since trial {best.number} ran. It ran those in {copy}.", stacklevel=3
+            )
+        return exported(self._record, best)
 
     def __repr__(self) -> str:
         trials = self._record.select("trial")

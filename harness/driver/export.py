@@ -3,6 +3,8 @@
 from pathlib import Path
 
 from dsrlm.config.settings import PATH_KEYS, PLUGINS, Settings, dump_settings
+from dsrlm.plugins.source import read_source
+from dsrlm.training.identity import of_plugins, plugins_differ
 from dsrlm.utils.errors import UserError
 from harness.record.storage import Record
 from harness.record.types import Job, ranked
@@ -28,6 +30,15 @@ def exported(record: Record, job: Job) -> str:
     if record.metadata.arms[job.arm].signature.get("train.precision") == "auto":
         settings["train.precision"] = "auto"
     return dump_settings(settings)
+
+
+def edited_plugins(record: Record, job: Job) -> bool:
+    """Whether the plugins that its config names are no longer those that trained it. Reading them runs nothing."""
+    try:
+        source = read_source(settings_of(record, job).get(PLUGINS, ()))
+    except UserError:
+        return False  # `missing_files` tells, or the next command that runs them
+    return any(plugins_differ(record.metadata.codes[code_id], of_plugins(source)) for code_id in job.codes[-1:])
 
 
 def missing_files(record: Record, job: Job) -> list[Path]:

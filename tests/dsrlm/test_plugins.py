@@ -5,6 +5,7 @@ import os
 import random
 import shutil
 import signal
+import sys
 
 import pytest
 import torch
@@ -60,6 +61,10 @@ class Length(dsrlm.Model):
     def __init__(self, config, dataset):
         super().__init__(config, dataset)
         self.layers = nn.Sequential(nn.BatchNorm1d(1), nn.Linear(1, 2))
+        self.average = nn.Parameter(torch.zeros(2), requires_grad=False)
+
+    def after_step(self):
+        self.average += self.layers[1].bias.detach() * self.step_number / self.steps
 
     def forward(self, batch):
         noise = self.config.model.noise * random.random() * self.training
@@ -117,7 +122,7 @@ def test_a_task_a_model_and_a_metric_have_their_own_settings_and_the_model_loads
     assert loaded.predict("[Al] has [Bo] behind.", "Al", "Bo").relation == "behind"
 
 
-def test_a_plugins_buffers_and_random_draws_resume_exactly(tmp_path):
+def test_a_plugins_buffers_frozen_weights_and_random_draws_resume_exactly(tmp_path):
     (tmp_path / "queue.dsr").write_text("relation ahead, behind\n")
     config = build_config(plugin(tmp_path, OTHER_PARTS) | QUEUE | {"train.epochs": 2})
     whole, resumed = (Trainer(config, data.load(config).dataset) for _ in range(2))
@@ -173,7 +178,7 @@ class Mine(dsrlm.Extractor):
         ("import dsrlm\n\n@dsrlm.register_loss\ndef mine(step): ...\n", 3, "needs a name"),
         ("import dsrlm\n\n@dsrlm.register_loss('anchor')\ndef mine(step): ...\n", 3, "already registered"),
         ("import dsrlm\n\n@dsrlm.register_loss('w1')\ndef mine(step): ...\n", 3, "already a setting"),
-        ("import dsrlm\n\n@dsrlm.register_loss('a', weight=-1)\ndef mine(step): ...\n", 3, "greater than or equal"),
+        ("import dsrlm\n\n@dsrlm.register_loss('a', weight=-1)\ndef mine(step): ...\n", 3, "a weight of 0 or more"),
         ("import dsrlm\n\n@dsrlm.register_loss('a', uses=['loss.w3'])\ndef mine(step): ...\n", 3, "loss.w3"),
         ("import dsrlm\n\n@dsrlm.register_model('a')\nclass Mine: ...\n", 3, "subclass of dsrlm.Model"),
         ("import dsrlm\n\n@dsrlm.register_metric('a')\ndef mine(e):\n    return float('nan')\n", 3, "finite number"),
@@ -182,6 +187,9 @@ class Mine(dsrlm.Extractor):
         (LOSS.format("step.facts.sum().item()"), 3, "gave a float"),
         (LOSS.format("step.facts.sum().detach()"), 3, "no gradient"),
         (LOSS.format("step.facts.log().sum()"), 3, "the loss is -inf"),
+        (LOSS.format("0").replace("(step)", "(step, config)"), 3, r"must take the arguments \(step\)"),
+        (LOSS.format("step.facts.exp().add_(1).sum()"), 3, "inplace operation"),
+        ("import dsrlm, torch\n\ndsrlm.register_loss('a')(torch.nn.Linear(1, 1))", 3, "must be a function"),
         (EXTRACTOR.format("logits"), 3, r"must be \[pair, relation\]"),
         (EXTRACTOR.format("logit"), 3, "lacks the method logits"),
     ],
@@ -191,6 +199,90 @@ def test_a_mistake_is_shown_with_its_file_and_line(tmp_path, source, line, messa
     with pytest.raises(dsrlm.UserError, match=message) as raised:
         rehearse(build_config(plugin(tmp_path, source) | TINY | extractor))
     assert f"idea.py, line {line}" in str(raised.value)
+
+
+def test_a_loss_that_stays_0_with_no_gradient_is_refused_and_a_warm_up_is_not(tmp_path):
+    idle = plugin(tmp_path, LOSS.format("(step.facts * (1 - step.facts)).sum()"))
+    with pytest.raises(dsrlm.PluginError, match="no gradient"):
+        fit(GRAPH | idle, tmp_path / "idle")
+    late = "step.rule_weights.sum() if step.model.step_number >= step.model.steps - 1 else step.facts.new_zeros(())"
+    fit(GRAPH | plugin(tmp_path, LOSS.format(late)) | {"train.validations": 8}, tmp_path / "late")
+
+
+SHARING = """import dsrlm, pydantic
+
+class Band(dsrlm.PartSettings):
+    low: float = 0.0
+    high: float = 1.0
+
+    @pydantic.model_validator(mode="after")
+    def check(self):
+        assert self.low <= self.high, "low is above high"
+        return self
+
+class Percent(dsrlm.PartSettings):
+    percent: float = 0.0
+    check = pydantic.field_validator("percent")(lambda value: value / 100)
+
+dsrlm.register_loss("a", settings=Band)(lambda step: 0)
+dsrlm.register_loss("b", settings=Band)(lambda step: 0)
+dsrlm.register_loss("c", settings=Percent)(lambda step: 0)
+"""
+
+
+def test_losses_share_settings_whose_validators_see_the_whole_config_and_change_nothing(tmp_path):
+    named = plugin(tmp_path, SHARING)
+    config = build_config(named | {"loss.b": 1, "loss.low": 2, "loss.high": 3})
+    assert effective(config)["loss.low"] == schema_of(config.registry.source).check_value("loss.low", 2)
+    with pytest.raises(dsrlm.UserError, match="low is above high"):
+        build_config(named | {"loss.a": 1, "loss.low": 2})
+    with pytest.raises(dsrlm.PluginError, match="changes a setting"):
+        build_config(named | {"loss.c": 1, "loss.percent": 20})
+
+
+SUBCLASS = """import dsrlm, torch
+
+@dsrlm.register_model("mine", like="dsr", uses={})
+class Mine(dsrlm.DsrLm):
+    def __init__(self, config, dataset):
+        super().__init__(config, dataset)
+        self.own, self.rows = torch.nn.Parameter(torch.ones(())), len(dataset.train)
+
+    def losses(self, batch):
+        return super().losses(batch) | dict(own=self.own.square())
+"""
+
+
+def test_a_subclass_of_dsr_lm_learns_its_own_weights_at_a_logged_rate_and_loads_as_it_was(tmp_path):
+    config = GRAPH | {"model.kind": "mine"}
+    with pytest.raises(dsrlm.PluginError, match=r"optim\.head_lr has no effect"):
+        fit(config | plugin(tmp_path, SUBCLASS.format([])), tmp_path / "unlisted")
+    config |= plugin(tmp_path, SUBCLASS.format(["optim.head_lr", "optim.schedule"])) | {"optim.head_lr": 0.1}
+    trained, loaded = fit(config, tmp_path / "out").module, dsrlm.load(tmp_path / "out", trust_plugins=True).module
+    assert loaded.own == trained.own < 0.9 and loaded.rows == trained.rows > 0
+
+
+def test_each_training_runs_its_plugin_afresh(tmp_path):
+    source = "import torch\ntorch.manual_seed(0)\nCALLS = []\n" + LOSS.format(
+        "CALLS.append(1) or len(CALLS) * step.rule_weights.sum()"
+    )
+    before = torch.get_rng_state()
+    first, second = (fit(GRAPH | plugin(tmp_path, source), tmp_path / name).metrics for name in "ab")
+    assert first == second and torch.equal(torch.get_rng_state(), before)
+
+
+def test_a_helper_elsewhere_on_the_path_is_stored_and_one_found_at_run_time_is_refused(tmp_path, monkeypatch):
+    plugin(tmp_path, "K = 1\n", "project/common/util.py")
+    plugin(tmp_path, "", "hidden/found_late.py")
+    monkeypatch.syspath_prepend(tmp_path / "project")
+    source = read_source(plugin(tmp_path, "import numpy\nfrom common.util import K\n", "ideas/idea.py")["plugins"])
+    assert [file.name for file in source.files] == ["common/util.py", "idea.py"]
+    for importing in ("import found_late", "late = importlib.import_module('found_late')"):
+        late = f"import importlib, sys\nsys.path.append({str(tmp_path / 'hidden')!r})\n{importing}\n"
+        with monkeypatch.context() as patch, pytest.raises(dsrlm.UserError, match="found only at run time"):
+            patch.setattr(sys, "path", list(sys.path))
+            patch.delitem(sys.modules, "found_late", raising=False)
+            build_config(plugin(tmp_path, late))
 
 
 def test_a_part_that_no_config_names_is_refused_with_the_remedy(tmp_path):

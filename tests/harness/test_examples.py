@@ -43,6 +43,9 @@ def test_the_example_plugin_is_swept_exported_ablated_and_logged(swept):
     base, no_entropy, mlp = (runs[f"seed-0/{arm}"].data for arm in ("base", "no_entropy", "mlp"))
     assert float(base.params["loss.fact_entropy"]) == study.best_config["loss"]["fact_entropy"]
     assert "loss/fact_entropy" in base.metrics and "loss/fact_entropy" not in no_entropy.metrics
+    metrics = harness.load_study(swept / "runs/idea-ablation").metrics.set_index("arm")
+    assert metrics.loc["base", "test/accuracy"] == base.metrics["test/accuracy"]
+    assert list(metrics["loss/fact_entropy"].isna()) == [False, True, False]
     assert "model.rank" in base.params and "model.rank" not in mlp.params
 
 
@@ -65,6 +68,16 @@ def test_a_finished_sweep_does_not_pass_for_that_of_an_edited_plugin(swept, tmp_
     assert "changed: plugin idea.py" in run(*sweep, cwd=moved, code=2)
     output = run(*sweep, "--out", "new", "--dry-run", cwd=moved, code=2)
     assert f"{moved}/idea.py, line 14: AttributeError" in output and "Traceback" not in output
+
+
+def test_an_export_says_that_its_plugin_has_been_edited(swept):
+    source = (swept / "idea.py").read_text()
+    assert "warning" not in run("harness.export", "runs/idea", "-o", "again.yaml", cwd=swept)
+    try:
+        (swept / "idea.py").write_text(source + "EDITED = True\n")
+        assert "have been edited" in run("harness.export", "runs/idea", "-o", "again.yaml", cwd=swept)
+    finally:
+        (swept / "idea.py").write_text(source)
 
 
 def test_the_notebook_runs(tmp_path):

@@ -44,7 +44,7 @@ class DsrLm(Model):
         # Pr(r(s, o) | facts, rules) for the queried pair: the program derives it, and passes gradients to both.
         problem = self.problem(batch, extraction.facts, rules)
         answers = self.reason(problem, one_label=not batch[0].hypothesis)
-        return Step(self.config, self.program, batch, extraction, self.rules, rules, problem, answers, self.unused)
+        return Step(self, batch, extraction, rules, problem, answers)
 
     def losses(self, batch: Sequence[Example]) -> dict[str, Tensor]:
         """The terms of w1 * J(answers, label) + w2 * (the semantic loss) + ..., which lie in `dsrlm/losses`."""

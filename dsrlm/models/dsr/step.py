@@ -1,31 +1,40 @@
 """What one pass of DSR-LM over a batch gives, and a loss reads."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from torch import Tensor
 
 from dsrlm.config.sections import Config
 from dsrlm.models.base import true_graph
-from dsrlm.models.dsr.rules import RuleWeights, Selection
+from dsrlm.models.dsr.rules import Selection
 from dsrlm.models.extractors.base import Extraction
 from dsrlm.reasoner.engine import Problem
 from dsrlm.reasoner.program import Program
 from dsrlm.tasks.base import Example
 from dsrlm.utils.errors import UserError
 
+if TYPE_CHECKING:
+    from dsrlm.models.dsr.model import DsrLm
+
 
 @dataclass(frozen=True)
 class Step:
-    config: Config
-    program: Program
+    model: "DsrLm"
     batch: Sequence[Example]
     extraction: Extraction
-    rules: RuleWeights  # all of them
-    selection: Selection  # those that took part
+    selection: Selection  # the rules that took part
     problem: Problem  # as the reasoner got it
     _answers: Tensor | None
-    unused: Mapping[str, str]  # the settings that have no effect here
+
+    @property
+    def config(self) -> Config:
+        return self.model.config
+
+    @property
+    def program(self) -> Program:
+        return self.model.program
 
     @property
     def facts(self) -> Tensor:
@@ -39,8 +48,8 @@ class Step:
 
     @property
     def rule_weights(self) -> Tensor:
-        """[rule], for the clauses in `rules.clauses`."""
-        return self.rules.values
+        """[rule], for the clauses in `model.rules.clauses`."""
+        return self.model.rules.values
 
     @property
     def answers(self) -> Tensor:
