@@ -9,7 +9,7 @@ from dsrlm.config.effects import unused_settings
 from dsrlm.config.registry import Registry
 from dsrlm.config.sections import Config
 from dsrlm.utils.errors import UserError, in_context
-from dsrlm.utils.files import dump_yaml, parse_yaml, read_mapping
+from dsrlm.utils.files import dump_yaml, parse_yaml, plain, read_mapping
 
 FORMAT_VERSION = 1
 TRAINER_PATH_KEYS = ("data.program", "rules.file", "rules.prompt_model", "model.vectors", "model.backbone")
@@ -121,18 +121,7 @@ def from_tree(tree: Mapping[str, Any], folder: Path) -> Settings:
     version = tree.get("version", FORMAT_VERSION)
     if version != FORMAT_VERSION:
         raise UserError(f"it has format version {version}; this release reads {FORMAT_VERSION}. Upgrade dsrlm.")
-    return anchor_paths(flatten({key: plain(value) for key, value in tree.items() if key != "version"}), folder)
-
-
-def plain(value: Any) -> Any:
-    """As YAML would have given it. From Python come paths, tuples and numpy's numbers too."""
-    if isinstance(value, Mapping):
-        return {key: plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple | range):
-        return [plain(item) for item in value]
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
-    return value.tolist() if hasattr(value, "tolist") else value
+    return anchor_paths(flatten({key: value for key, value in plain(tree).items() if key != "version"}), folder)
 
 
 def read_settings(path: Path) -> Settings:

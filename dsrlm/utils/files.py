@@ -15,7 +15,7 @@ import filelock
 import platformdirs
 import yaml
 
-from dsrlm.utils.errors import UserError
+from dsrlm.utils.errors import UserError, in_context
 
 MAX_YAML_VALUES = 20_000
 MAX_LINE_BYTES = 1 << 20
@@ -208,6 +208,25 @@ def read_mapping(path: Path) -> dict[str, Any]:
     if not isinstance(content, dict):
         raise UserError(f"{path} must hold a YAML mapping of keys to values")
     return content
+
+
+def plain(value: Any) -> Any:
+    """The value as a YAML file would give it. From Python come paths, tuples and numpy's numbers too."""
+    if hasattr(value, "tolist"):  # the numbers and arrays of numpy, pandas and torch
+        value = value.tolist()
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, Mapping):
+        mapping = {}
+        for key, item in value.items():
+            with in_context(key):
+                mapping[plain(key)] = plain(item)
+        return mapping
+    if value is None or type(value) in (bool, int, float, str):
+        return value
+    if isinstance(value, Sequence) and not isinstance(value, str | bytes):
+        return [plain(item) for item in value]
+    raise UserError(f"{value!r} cannot stand in a spec or a config. Give numbers, text, paths, lists and dicts.")
 
 
 def dump_yaml(content: object) -> str:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from dsrlm.utils.command import user_path
 from dsrlm.utils.errors import UserError
+from dsrlm.utils.files import plain
 from harness.api.process import run_in_child
 from harness.driver.protocol import Options, Request
 
@@ -46,7 +47,7 @@ def run_sweep(
         UserError: For something that you can mend. The message says how.
         KeyboardInterrupt: Once the study has stopped cleanly. The same call goes on.
     """
-    changes = {} if trials is None else {"search": {"trials": _plain(trials)}}
+    changes = {} if trials is None else {"search": {"trials": plain(trials)}}
     options = Options(_folder(out), address, dry_run, accept_changed_code)
     return _run(Request("sweep", _spec(spec), changes, _overrides(settings), options), verbose)
 
@@ -68,7 +69,7 @@ def run_ablation(
     `seeds` is a count or a list, in place of the spec's. With `arms`, only those run beside the base. The rest is as
     in `run_sweep`.
     """
-    changes = {} if seeds is None else {"seeds": _plain(seeds)}
+    changes = {} if seeds is None else {"seeds": plain(seeds)}
     names = [arms] if isinstance(arms, str) else [str(name) for name in arms]
     options = Options(_folder(out), address, dry_run, accept_changed_code)
     return _run(Request("ablation", _spec(spec), changes, _overrides(settings), options, names), verbose)
@@ -89,7 +90,7 @@ def run_final(
 
     They are counted up from train.seed. The rest is as in `run_sweep`.
     """
-    count = _plain(seeds)
+    count = plain(seeds)
     if not isinstance(count, int) or count < 1:
         raise UserError(f"seeds is {seeds!r}, but must be a whole number from 1 up")
     options = Options(_folder(out), address, dry_run, accept_changed_code)
@@ -111,26 +112,11 @@ def _folder(out: PathLike | None) -> Path | None:
 
 def _spec(spec: Spec) -> Path | dict[str, Any]:
     if isinstance(spec, Mapping):
-        return dict(_plain(spec))
+        return dict(plain(spec))
     return user_path(os.fspath(spec))
 
 
 def _overrides(settings: Overrides) -> dict[str, Any] | list[str]:
     if isinstance(settings, Mapping):
-        return dict(_plain(settings))
+        return dict(plain(settings))
     return [settings] if isinstance(settings, str) else [str(assignment) for assignment in settings or ()]
-
-
-def _plain(value: Any) -> Any:
-    """The value as a YAML file would give it."""
-    if hasattr(value, "tolist"):  # the numbers and arrays of numpy, pandas and torch
-        value = value.tolist()
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
-    if isinstance(value, Mapping):
-        return {_plain(key): _plain(item) for key, item in value.items()}
-    if value is None or type(value) in (bool, int, float, str):
-        return value
-    if isinstance(value, Sequence) and not isinstance(value, str | bytes):
-        return [_plain(item) for item in value]
-    raise UserError(f"{value!r} cannot stand in a spec or a config. Give numbers, text, paths, lists and dicts.")

@@ -107,7 +107,7 @@ assert not {"ray", "mlflow", "torch"} & set(sys.modules)
 def test_a_mistake_raises(tmp_path):
     with pytest.raises(harness.UserError, match="the spec: spce is not a known key"):
         harness.run_sweep({"name": "a", "spce": {}})
-    with pytest.raises(harness.UserError, match="cannot stand in a spec"):
+    with pytest.raises(harness.UserError, match=r"space: loss\.w2: .* cannot stand in a spec"):
         harness.run_sweep({"name": "a", "space": {"loss.w2": {0.1, 0.2}}})
     with pytest.raises(harness.UserError, match="holds no study"):
         harness.load_study(tmp_path)
