@@ -14,7 +14,7 @@ from dsrlm.tasks.base import Dataset, Example, Task, TestSet
 from dsrlm.tasks.listing import list_folder, not_read, unread_rows
 from dsrlm.tasks.overlap import check_ids
 from dsrlm.tasks.schema import OpenRow
-from dsrlm.utils.errors import UserError, parse_as, suggest
+from dsrlm.utils.errors import UserError, in_context, parse_as, suggest
 from dsrlm.utils.files import json_lines
 
 NAMES = ("train.jsonl", "val.jsonl", "test.jsonl")
@@ -56,10 +56,8 @@ class Custom(Task):
         examples = []
         keys: set[str] = set()
         for number, fields in json_lines(path):
-            try:
+            with in_context(f"{path}, line {number}"):
                 examples.append(_example(parse_as(Row, fields), str(number), program))
-            except UserError as error:
-                raise UserError(f"{path}, line {number}: {error}") from None
             keys.update(fields)
         if not examples:
             raise UserError(f"{path} has no rows")
