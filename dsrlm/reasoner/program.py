@@ -107,6 +107,11 @@ class Program:
     def positive_relations(self) -> list[int]:
         return [r for r in range(len(self.relations)) if r not in self.negations]
 
+    @property
+    def answers(self) -> tuple[str, ...]:
+        """The positive relations' names. A negated one holds wherever nothing is known, so it answers no question."""
+        return tuple(self.relations[number] for number in self.positive_relations)
+
     @functools.cached_property
     def numbers(self) -> dict[str, int]:
         """Each relation's place in `relations`."""

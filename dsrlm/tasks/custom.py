@@ -43,7 +43,7 @@ class Custom(Task):
         # The three names are fixed and all are needed, so a further file cannot have been one of them.
         strays, others = unread_rows(files, [file for file in files if file.name in NAMES], KEYS)
         notes = [*not_read(strays + others), *train_notes, *val_notes]
-        return Dataset(program, _answers(program), train, val, notes=notes)
+        return Dataset(program, program.answers, train, val, notes=notes)
 
     def load_test(self, data: Data) -> TestSet:
         rows, notes = self._read(data, "test")
@@ -79,14 +79,9 @@ def _find(folder: Path, name: str) -> Path:
 
 
 def _example(row: Row, line: str, program: Program) -> Example:
-    label = _relation(row.label, _answers(program))
+    label = _relation(row.label, program.answers)
     facts = [(_relation(name, program.relations), subject, obj) for name, subject, obj in row.facts or ()]
     return Example.from_text(row.id or line, row.k, row.story, row.query, label, facts)
-
-
-def _answers(program: Program) -> tuple[str, ...]:
-    """A negated relation holds wherever nothing is known, so it answers no question."""
-    return tuple(program.relations[number] for number in program.positive_relations)
 
 
 def _relation(word: str, relations: Sequence[str]) -> str:

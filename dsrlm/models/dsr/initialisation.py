@@ -38,7 +38,7 @@ def initialise_rules(rules: RuleWeights, config: Config) -> None:
 
 def prompted_weights(program: Program, model_name: str, device: str) -> dict[str, float]:
     """The model's probabilities, normalised over the relations or over yes and no. They are cached on disk."""
-    relations = [program.relations[number] for number in program.positive_relations]
+    relations = list(program.answers)
     asked = [of_model("rules.prompt_model", model_name), code_id(running_code()), device, relations, program.prompts]
     path = cache_folder() / f"prompted-{hashlib.sha256(json.dumps(asked).encode()).hexdigest()[:16]}.json"
     with contextlib.suppress(FileNotFoundError, ValueError):  # a damaged one is made again

@@ -66,8 +66,7 @@ class Dbpedia(Task):
         program = self.program(data)
         if data.path == "generated":
             pool = read_pool(Path(data.pool) if data.pool else FOLDER / "pool.json", program)
-            predicates = [program.relations[relation] for relation in program.positive_relations]
-            generator = Generator(pool, predicates, split, data.wording == "varied", data.seed)
+            generator = Generator(pool, list(program.answers), split, data.wording == "varied", data.seed)
             rows = [to_example(Row(**row), program) for depth in depths for row in generator.rows(depth, cap)]
         else:
             files = find_files(Path(data.path)).of(split, depths)
