@@ -87,14 +87,3 @@ def certain_compositions() -> dict[tuple[str, str], str]:
     """The pairs that can only mean one relation."""
     single = {pair: next(iter(counts)) for pair, counts in outcomes().items() if len(counts) == 1}
     return {pair: relation for pair, relation in single.items() if relation}
-
-
-def given_compositions() -> dict[tuple[str, str], str]:
-    """The pairs that mean one relation about half the time or more. As in CLUTRR, blood wins over marriage."""
-    table = {}
-    for pair, counts in outcomes().items():
-        named = [relation for relation in counts if relation]
-        blood = [relation for relation in named if not relation.endswith("-in-law")] or named
-        if len(blood) == 1 and counts[None] <= 0.55 * counts.total():
-            table[pair] = blood[0]
-    return table

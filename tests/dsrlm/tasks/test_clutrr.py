@@ -13,7 +13,7 @@ from dsrlm.tasks.base import by_k
 from dsrlm.tasks.clutrr import source
 from dsrlm.tasks.clutrr.augment import rename, swap_genders
 from dsrlm.tasks.clutrr.generator import generate
-from dsrlm.tasks.clutrr.kinship import RELATIONS, family, given_compositions
+from dsrlm.tasks.clutrr.kinship import RELATIONS, family, outcomes
 from dsrlm.tasks.clutrr.names import TRAINING_NAMES
 from dsrlm.tasks.clutrr.reader import parse_csv
 from dsrlm.tasks.clutrr.splits import read_split
@@ -127,6 +127,17 @@ def test_a_split_is_downloaded_once_and_checked(tmp_path, monkeypatch, example):
                 read_split(split, "test")
         server.shutdown()
     assert [file.name for file in tmp_path.iterdir()] == ["data_089907f8.zip"]
+
+
+def given_compositions():
+    """The pairs that mean one relation about half the time or more. As in CLUTRR, blood wins over marriage."""
+    table = {}
+    for pair, counts in outcomes().items():
+        named = [relation for relation in counts if relation]
+        blood = [relation for relation in named if not relation.endswith("-in-law")] or named
+        if len(blood) == 1 and counts[None] <= 0.55 * counts.total():
+            table[pair] = blood[0]
+    return table
 
 
 def test_the_programs_given_table_is_the_kinship_models():
