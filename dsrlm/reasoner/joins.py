@@ -6,20 +6,12 @@ from typing import NamedTuple
 from dsrlm.reasoner.program import TEMPLATES, Rule
 
 COMPOSITE = TEMPLATES["composite"].shape
-# A table cell costs about this many times less than a rule joined on its own.
-CELLS_A_RULE = 200
-SMALL_TABLE = 32**3
 
 
 class Join(NamedTuple):
     operand: int  # an atom of the body, or past those an unequal pair
     variables: tuple[int, ...]  # the operand's
     kept: tuple[int, ...]  # those left afterwards; the others are summed over
-
-
-def as_table(shape: Rule, rules: int, relations: int) -> bool:
-    """Composites come by the thousand: as one table they cost two matrix products, unless it is nearly empty."""
-    return shape == COMPOSITE and relations**3 <= max(SMALL_TABLE, CELLS_A_RULE * rules)
 
 
 @functools.cache

@@ -3,13 +3,16 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from dsrlm.reasoner.joins import as_table, plan_joins
+from dsrlm.reasoner.joins import COMPOSITE, plan_joins
 from dsrlm.reasoner.program import MAX_ENTITIES, Rule
 from dsrlm.reasoner.provenances import FLOAT, PROVENANCES, Max
 from dsrlm.utils.errors import UserError
 
 GIB = 1 << 30
 MAX_STORY_BYTES = 2 * GIB
+# A table cell costs about this many times less than a rule joined on its own.
+CELLS_A_RULE = 200
+SMALL_TABLE = 32**3
 
 
 class Load(NamedTuple):
@@ -30,7 +33,9 @@ class Load(NamedTuple):
         return sum(self.shapes.values())
 
     def uses_table(self, shape: Rule) -> bool:
-        return self.shared_weights and as_table(shape, self.shapes[shape], self.relations)
+        """Composites come by the thousand: as one table they cost two matrix products, unless it is nearly empty."""
+        most_cells = max(SMALL_TABLE, CELLS_A_RULE * self.shapes[shape])
+        return self.shared_weights and shape == COMPOSITE and self.relations**3 <= most_cells
 
     def round_bytes(self) -> int:
         """What a round of `sum` keeps for the backward pass."""

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from dsrlm.reasoner import constraints, joins, sums
+from dsrlm.reasoner import constraints, joins, memory, sums
 from dsrlm.reasoner.encoding import encode
 from dsrlm.reasoner.engine import Problem, answer
 from dsrlm.reasoner.parser import parse_program, parse_rule
@@ -55,8 +55,8 @@ def test_sum_story_by_story_equals_sum_together(seed, exclusive, own_weights, mo
     for module, name in (
         (sums, "TOGETHER_BYTES"),
         (sums, "KEPT_BYTES"),
-        (joins, "SMALL_TABLE"),
-        (joins, "CELLS_A_RULE"),
+        (memory, "SMALL_TABLE"),
+        (memory, "CELLS_A_RULE"),
     ):
         monkeypatch.setattr(module, name, 0)
         torch.testing.assert_close(solved(), together, rtol=1e-9, atol=1e-12)
