@@ -1,6 +1,7 @@
 """Where Hugging Face's families of models differ: their dropout, their layers and their precision."""
 
 import copy
+import functools
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -73,18 +74,15 @@ def _lists_of_length(module: nn.Module, length: int) -> Iterator[nn.ModuleList]:
 
 def allow_autocast(network: Any) -> None:
     """DeBERTa v1 masks bf16 scores with the lowest number of its queries' type, which a bias has made fp32."""
-    for module in network.modules() if network.config.model_type == "deberta" else ():
+    if network.config.model_type != "deberta":
+        return
+    for module in network.modules():
         if hasattr(module, "q_bias"):
-            module.transpose_for_scores = _InAutocastType(module.num_attention_heads)
+            module.transpose_for_scores = functools.partial(_split_in_autocast_type, module.num_attention_heads)
 
 
-class _InAutocastType:
+def _split_in_autocast_type(heads: int, states: Tensor) -> Tensor:
     """Splits a tensor among the heads, as the method that it replaces does."""
-
-    def __init__(self, heads: int) -> None:
-        self.heads = heads
-
-    def __call__(self, states: Tensor) -> Tensor:
-        if torch.is_autocast_enabled(states.device.type):
-            states = states.to(torch.get_autocast_dtype(states.device.type))
-        return states.view(*states.shape[:-1], self.heads, -1).transpose(1, 2)
+    if torch.is_autocast_enabled(states.device.type):
+        states = states.to(torch.get_autocast_dtype(states.device.type))
+    return states.view(*states.shape[:-1], heads, -1).transpose(1, 2)
