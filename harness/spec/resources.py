@@ -20,11 +20,9 @@ Capacity = list[Resources]  # one for each node
 
 def this_machine() -> Resources:
     cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    listing = (
-        subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True).stdout
-        if shutil.which("nvidia-smi")
-        else ""
-    )
+    if not shutil.which("nvidia-smi"):
+        return Resources(cpus, 0)
+    listing = subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True).stdout
     gpus = sum(line.startswith("GPU ") for line in listing.splitlines())
     if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
         gpus = min(gpus, len([device for device in visible.split(",") if device not in ("", "-1", "NoDevFiles")]))

@@ -171,11 +171,9 @@ def corners(space: Space) -> list[Settings]:
 def all_points(space: Space) -> list[Settings] | None:
     """Every point of a small discrete space."""
     options = [dimension.values or () for dimension in space.values()]
-    return (
-        list(_points(space, itertools.product(*options)))
-        if 0 < math.prod(map(len, options)) <= MAX_LISTED_POINTS
-        else None
-    )
+    if not 0 < math.prod(map(len, options)) <= MAX_LISTED_POINTS:
+        return None
+    return list(_points(space, itertools.product(*options)))
 
 
 def _points(space: Space, rows: Iterator[tuple[Any, ...]]) -> Iterator[Settings]:
