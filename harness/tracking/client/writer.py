@@ -1,6 +1,5 @@
 """Reads and writes a study's runs. Each public method is one call from the study, and takes a few requests."""
 
-import mlflow
 from mlflow.entities import Metric, Param, RunTag, ViewType
 from mlflow.entities import Run as MlflowRun
 from mlflow.exceptions import MlflowException
@@ -23,7 +22,7 @@ NOT_INHERITED = ("revision", "uploaded", "mlflow.runName", "mlflow.loggedArtifac
 class Writer:
     def __init__(self) -> None:
         self._uri = tracking_uri()
-        self._uploads: Uploads | None = None
+        self._has_client = False
         self._sent: dict[str, set[tuple[str, int]]] = {}  # the points of runs still going
 
     def prepare(self) -> None:
@@ -36,9 +35,10 @@ class Writer:
     def open(self, study_name: str, study_id: str, last_experiment: str | None) -> Experiment:
         if self._database and not (self._database.exists() and self._database.stat().st_ino == self._inode):
             raise StoreError("its file was deleted or replaced")
-        if self._uploads is None:
-            self._client: mlflow.MlflowClient = open_store(self._uri)
+        if not self._has_client:
+            self._client = open_store(self._uri)
             self._uploads = Uploads(self._client)
+            self._has_client = True
         self._experiment = choose_experiment(self._client, self._database, study_name, study_id, last_experiment)
         if self._database:
             follow_project(self._database, self._experiment.id)
@@ -79,7 +79,6 @@ class Writer:
         self._client.set_tag(run_id, "stale", "true")
 
     def delete(self, run_id: str) -> None:
-        assert self._uploads
         self._uploads.drop(run_id)
         try:
             self._client.delete_run(run_id)
@@ -88,7 +87,6 @@ class Writer:
                 raise
 
     def upload_progress(self) -> UploadProgress:
-        assert self._uploads
         progress = self._uploads.progress()
         if progress.failure:  # raises if the whole store is down, and not just its artifacts
             self._client.get_experiment(self._experiment.id)
@@ -101,7 +99,6 @@ class Writer:
         return stored
 
     def _update(self, stored: MlflowRun, run: Run, links: dict[str, str]) -> None:
-        assert self._uploads
         client, run_id = self._client, stored.info.run_id
         for name, value in run.tags.items():
             if value is None and name in stored.data.tags:
