@@ -1,5 +1,6 @@
 """Reading initial rule weights from a rules.csv. It needs no torch, so that a faulty file is found when planning."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 from dsrlm.reasoner.program import Program
@@ -7,23 +8,28 @@ from dsrlm.utils.errors import UserError
 from dsrlm.utils.files import csv_rows, read_text
 
 
+def rule_rows(path: Path) -> Iterator[tuple[int, str, str]]:
+    """Each row's number, rule and weight, as written."""
+    for number, row in csv_rows(read_text(path), path, ("r1", "r2", "r3", "weight")):
+        yield number, row.get("rule") or f"composite({row['r1']}, {row['r2']}, {row['r3']})", row["weight"]
+
+
 def read_weights(path: Path, program: Program) -> dict[str, float]:
     """Weights by the spelling of their rule."""
     known = {"".join(spelling.lower().split()): spelling for spelling in map(program.format, program.candidates())}
     weights: dict[str, float] = {}
-    for number, row in csv_rows(read_text(path), path, ("r1", "r2", "r3", "weight")):
-        written = row.get("rule") or f"composite({row['r1']}, {row['r2']}, {row['r3']})"
+    for number, written, weight in rule_rows(path):
         rule = known.get("".join(written.lower().split()))
-        if rule is None or rule in weights:
-            raise UserError(
-                f"{path}, row {number}: {written} {'stands twice' if rule else 'is not a rule of the program'}"
-            )
+        if rule is None:
+            raise UserError(f"{path}, row {number}: {written} is not a rule of the program")
+        if rule in weights:
+            raise UserError(f"{path}, row {number}: {written} stands twice")
         try:
-            weights[rule] = float(row["weight"])
+            weights[rule] = float(weight)
             if not 0 <= weights[rule] <= 1:
                 raise ValueError
         except ValueError:
-            raise UserError(f"{path}, row {number}: a weight is a number from 0 to 1, not {row['weight']!r}") from None
+            raise UserError(f"{path}, row {number}: a weight is a number from 0 to 1, not {weight!r}") from None
     if not weights:
         raise UserError(f"{path} holds no rules")
     return weights

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from dsrlm.reasoner.parser import parse_program
 from dsrlm.reasoner.program import Clause
-from dsrlm.utils.files import csv_rows, read_text
+from dsrlm.tasks.rule_files import rule_rows
+from dsrlm.utils.files import read_text
 
 TOP = 92  # the size of the paper's given table
 
@@ -51,7 +52,4 @@ def _heaviest_conclusions(weights: dict[str, float], clauses: dict[str, Clause])
 
 def _weights(path: Path) -> dict[str, float]:
     """By the rule's text, the heaviest first."""
-    rows = (row for _, row in csv_rows(read_text(path), path, ("r1", "r2", "r3", "weight")))
-    return {
-        row.get("rule") or f"composite({row['r1']}, {row['r2']}, {row['r3']})": float(row["weight"]) for row in rows
-    }
+    return {rule: float(weight) for _, rule, weight in rule_rows(path)}
