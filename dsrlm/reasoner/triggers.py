@@ -56,7 +56,8 @@ def _fill(trigger: np.ndarray, rule: np.ndarray, settled: int, relations: int, s
     shape = rule[SHAPE]
     roles.fill(NO_ROLE)
     roles[variable_at(shape, settled, 0)], roles[variable_at(shape, settled, 1)] = X, Y
-    first, second = (2, 3) if settled == 1 else (1, 3) if settled == 2 else (1, 2)
+    first = 2 if settled == 1 else 1  # the body's other two places
+    second = 2 if settled == 3 else 3
     for column, place in ((FIRST, first), (SECOND, second), (HEAD, 0)):
         if rule[place] < 0:
             trigger[column + CONSTANT] = relations * stride * stride

@@ -49,7 +49,8 @@ def unread_rows(files: Sequence[File], read: Sequence[File], keys: re.Pattern[st
     A stray has the task's `keys` in one of its first lines, and is no backup or export of a file that is read.
     """
     strays, others = [], []
-    for file in (file for file in files if file not in read):
+    unread = [file for file in files if file not in read]
+    for file in unread:
         named, typed = SPLIT_NAME.search(file.name), DATA_SUFFIX.search(file.name)
         has_rows = bool(named or typed) and any(map(keys.match, _opening(file)))
         is_backup = any(

@@ -20,7 +20,8 @@ class OpenRow(BaseModel):
             return content
         matched = dict(content)
         further = [key for key in content if key not in cls.model_fields]
-        for name in (name for name in cls.model_fields if name not in content):
+        absent = [name for name in cls.model_fields if name not in content]
+        for name in absent:
             for key in further:
                 if key.strip().lower() == name:
                     matched[name] = content[key]

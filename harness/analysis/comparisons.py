@@ -40,7 +40,8 @@ def compare(curves: list[Curve], family: list[str], other_rows: set[str], incomp
 
     comparisons = {BASE: Comparison(base)}
     p_values = dict.fromkeys(family, 1.0)
-    for curve in (curve for curve in curves if curve is not base):
+    arms = [curve for curve in curves if curve is not base]
+    for curve in arms:
         shared = [seed for seed in curve.seeds if seed in base.seeds]
         if not shared or curve.name in other_rows:
             comparisons[curve.name] = Comparison(curve, None, Verdict.UNPAIRED)

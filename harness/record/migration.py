@@ -22,8 +22,10 @@ def from_format_1(database: sqlite3.Connection, metadata_key: str) -> list[tuple
         job = Job.model_validate_json(value)
         if job.note == "search.hours ran out":
             job = job.changed(paused=True, note="")
-        jobs.append(job.changed(codes=(format_1.CODE_ID,) * bool(job.reports)))
-        rows.append((key, jobs[-1].model_dump_json(), rules))
+        if job.reports:
+            job = job.changed(codes=(format_1.CODE_ID,))
+        jobs.append(job)
+        rows.append((key, job.model_dump_json(), rules))
     seeds = {job.arm: {**job.settings, "train.seed": 0} for job in jobs if job.kind == "seed" and job.reports}
     arms = {
         name: ArmRecord(

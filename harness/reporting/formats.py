@@ -21,6 +21,12 @@ def percent(value: float | None, sign: str = "-") -> str:
     return "" if value is None else f"{100 * value:{sign}z.1f}"
 
 
+def p_value(p: float | None) -> str:
+    if p is None:
+        return ""
+    return "< 0.001" if p < 0.001 else f"{p:.3f}"
+
+
 def interval(estimate: Estimate | None, sign: str = "-") -> str:
     if estimate is None:
         return ""

@@ -7,7 +7,7 @@ from dsrlm.utils.digests import code_changes
 from harness.analysis.findings import Findings
 from harness.analysis.learnt_rules import RuleAudit
 from harness.record.types import ranked
-from harness.reporting.formats import Table, interval, percent
+from harness.reporting.formats import Table, interval, p_value, percent
 from harness.spec.schema import BASE
 
 SHOWN_TRIALS = 20
@@ -40,11 +40,10 @@ def accuracy_table(findings: Findings, brief: bool = False) -> Table:
 def arms_table(findings: Findings) -> Table:
     rows = []
     for comparison in findings.comparisons:
-        curve, p = comparison.curve, comparison.p_value
-        p_value = "" if p is None else "< 0.001" if p < 0.001 else f"{p:.3f}"
+        curve = comparison.curve
         accuracy, difference = interval(curve.overall), interval(comparison.difference, "+")
         seeds, relations = str(len(curve.seeds)), percent(curve.relation_accuracy)
-        rows.append([curve.name, seeds, accuracy, difference, p_value, relations])
+        rows.append([curve.name, seeds, accuracy, difference, p_value(comparison.p_value), relations])
     return Table(["arm", "seeds", "accuracy, %", "difference", "p (Holm)", "single relations, %"], rows)
 
 

@@ -70,8 +70,9 @@ def _from_hydra(text: str) -> str:
 
 
 def _range(low: object, high: object, log: bool, step: object) -> str:
-    rest = ", log: true" if log else f", step: {step}" if step else ""
-    return f"{{low: {low}, high: {high}{rest}}}"
+    if log:
+        return f"{{low: {low}, high: {high}, log: true}}"
+    return f"{{low: {low}, high: {high}, step: {step}}}" if step else f"{{low: {low}, high: {high}}}"
 
 
 def _show(value: object) -> str:

@@ -13,8 +13,9 @@ class Counts(Model):
         super().__init__(config, dataset)
         self.overall = Counter(row.label for row in dataset.train)
         self.by_names: dict[tuple[str, ...], Counter[str]] = defaultdict(Counter)
-        for row in dataset.train if config.model.kind == "names" else ():
-            self.by_names[row.queried_names][row.label] += 1
+        if config.model.kind == "names":
+            for row in dataset.train:
+                self.by_names[row.queried_names][row.label] += 1
 
     def predict(self, batch: Sequence[Example]) -> list[Prediction]:
         return [Prediction(self.by_names.get(row.queried_names, self.overall).most_common(1)[0][0]) for row in batch]

@@ -64,8 +64,9 @@ def family() -> list[Person]:
         add_children(new("male"), new("female"), [spouse, new("male"), new("female")])
         children = [new(gender) for gender in GENDERS * 2]
         add_children(person, spouse, children)
-        for child in children if generations_below > 1 else ():
-            marry(child, generations_below - 1)
+        if generations_below > 1:
+            for child in children:
+                marry(child, generations_below - 1)
 
     marry(new("male"), 3)
     return people

@@ -1,5 +1,6 @@
 """RuleBERT's chain rows, from files of any size or from the generator."""
 
+import itertools
 import random
 import re
 from collections.abc import Iterable, Iterator
@@ -54,7 +55,7 @@ def read_files(files: list[Path], split: str, depths: range, cap: int, seed: int
             elif (place := rng.randrange(seen[depth])) < cap:
                 kept[depth][place] = (where, row)
     examples = []
-    for where, row in (item for rows in kept.values() for item in rows):
+    for where, row in itertools.chain(*kept.values()):
         with in_context(where):
             examples.append(to_example(row, program))
     if not examples:
