@@ -1,6 +1,7 @@
 """The report's figures, a function for each. To add one, name it in `all_figures` and in report.html.jinja.
 
-Optuna's own plots would change the caller's pyplot style, and leave pruned trials out.
+Optuna's own plots are for `Study.optuna`. Its history and slices leave pruned trials out, its intermediate values do
+not tell them from the rest, and all go through pyplot, whose backend is the caller's to choose.
 """
 
 import io
@@ -22,7 +23,7 @@ from harness.analysis.comparisons import Comparison, Verdict
 from harness.analysis.curves import Curve
 from harness.analysis.findings import Findings
 from harness.record.types import Job
-from harness.search.sampler import as_study
+from harness.search import as_study
 from harness.spec.space import Space
 
 BLUE, ORANGE, GREY = "#0072B2", "#D55E00", "#8A8A8A"
