@@ -88,7 +88,7 @@ def run_study(
         record.update(data_notes=notes)
         record.start_writing()
         controller.tidy()
-        stack.enter_context(Mirror(record, show))
+        stack.enter_context(Mirror(record, show).following())
         record.update(concluded=None)
         with ray_session, messages.progress(record, show, options.live_table) as controller.on_change:
             try:

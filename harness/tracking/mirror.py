@@ -1,9 +1,9 @@
 """Copies the record to MLflow in the background, while a study runs."""
 
+import contextlib
 import threading
 import time
-from collections.abc import Callable
-from types import TracebackType
+from collections.abc import Callable, Iterator
 
 from dsrlm.utils.errors import UserError
 from dsrlm.utils.redaction import redact
@@ -20,10 +20,9 @@ POLL_SECONDS = 0.05
 
 
 class Mirror:
-    """Entering checks the store, and raises UserError if waiting will not mend it. Leaving sends what is left.
+    """After its first check, nothing that befalls the store stops the study.
 
-    After the check nothing that befalls the store stops the study. Each kind of trouble is passed to `say` once, as
-    one line, and from any thread.
+    Each kind of trouble is passed to `say` once, as one line, and from any thread.
     """
 
     def __init__(self, record: Record, say: Callable[[str], None]) -> None:
@@ -35,7 +34,9 @@ class Mirror:
         self._said: set[str] = set()
         self._checked, self._closing, self._done = threading.Event(), threading.Event(), threading.Event()
 
-    def __enter__(self) -> "Mirror":
+    @contextlib.contextmanager
+    def following(self) -> Iterator[None]:
+        """Entering checks the store, and raises UserError if waiting will not mend it. Leaving sends what is left."""
         threading.Thread(target=self._follow, name="mlflow-mirror", daemon=True).start()
         try:
             self._wait_for(self._checked)
@@ -43,22 +44,15 @@ class Mirror:
                 if error.remedy:
                     raise UserError(f"MLflow cannot use {redact(self._uri)}: {error.cause}. {error.remedy}")
                 self._report(error)
-        except BaseException:
-            self._close()
-            raise
-        return self
-
-    def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> None:
-        self._closing.set()
-        try:
-            self._wait_for(self._done)
+            try:
+                yield
+            finally:
+                self._closing.set()
+                self._wait_for(self._done)
         finally:
-            self._close()
-
-    def _close(self) -> None:
-        self._done.set()
-        self._closing.set()
-        self._process.close()
+            self._done.set()
+            self._closing.set()
+            self._process.close()
 
     def _wait_for(self, event: threading.Event) -> None:
         """For as long as the store keeps answering."""
