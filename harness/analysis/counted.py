@@ -7,7 +7,7 @@ from harness.record.types import Job
 
 def winner(record: Record) -> Job | None:
     """A sweep's leader, once it is tested. An earlier leader's test no longer counts."""
-    return artifacts.tested_winner(record, with_weights=False) if record.metadata.kind == "sweep" else None
+    return artifacts.tested_winner(record, with_weights=False)
 
 
 def seeds(record: Record) -> list[Job]:

@@ -17,9 +17,6 @@ if TYPE_CHECKING:
     from harness.tracking.client.writer import Writer
 
 
-REPAIRED = "Some of this study's runs were deleted from MLflow, so they are logged again."
-
-
 class Sync:
     def __init__(self, record: Record, writer: "Writer", on_repair: Callable[[str], None]) -> None:
         self._record, self._writer, self._on_repair = record, writer, on_repair
@@ -74,7 +71,7 @@ class Sync:
 
     def write_one(self, run: Wanted) -> None:
         if run.key in self._deleted:
-            self._on_repair(REPAIRED)
+            self._on_repair("Some of this study's runs were deleted from MLflow, so they are logged again.")
         stored, parent_id, folder = self._stored.get(run.key), self._parent_id(run), self._folder(run)
         run_id = self._writer.write(self._id, run.build(), stored.id if stored else None, parent_id, folder)
         if stored and stored.id != run_id:
