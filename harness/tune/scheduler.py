@@ -58,13 +58,13 @@ class StudyScheduler(FIFOScheduler):
         last = self.store.pop(trial.trial_id)
         if self.starting.pop(trial, None):
             self.controller.release(key)
+        if not self.running.pop(trial, None):
             if not self.running:  # one bad node must not end the others' work
                 self.controller.policy.failed_to_start(error.rpartition("\n")[2])
-        elif self.running.pop(trial, None):
-            if isinstance(last, TrialResult) and last.status == "raised":
-                self.controller.set_back(key, last.note, raised=True)
-            else:
-                self.controller.set_back(key, f"{error}\nIts worker died.")
+        elif isinstance(last, TrialResult) and last.status == "raised":
+            self.controller.set_back(key, last.note, raised=True)
+        else:
+            self.controller.set_back(key, f"{error}\nIts worker died.")
 
     def choose_trial_to_run(self, tune_controller: Any) -> Trial | None:
         """Tune calls this at each turn of its loop. It starts new trials without being told."""
