@@ -64,8 +64,9 @@ def family() -> list[Person]:
         add_children(new("male"), new("female"), [spouse, new("male"), new("female")])
         children = [new(gender) for gender in GENDERS * 2]
         add_children(person, spouse, children)
-        for child in children if generations_below > 1 else ():
-            marry(child, generations_below - 1)
+        if generations_below > 1:
+            for child in children:
+                marry(child, generations_below - 1)
 
     marry(new("male"), 3)
     return people
@@ -87,14 +88,3 @@ def certain_compositions() -> dict[tuple[str, str], str]:
     """The pairs that can only mean one relation."""
     single = {pair: next(iter(counts)) for pair, counts in outcomes().items() if len(counts) == 1}
     return {pair: relation for pair, relation in single.items() if relation}
-
-
-def given_compositions() -> dict[tuple[str, str], str]:
-    """The pairs that mean one relation about half the time or more. As in CLUTRR, blood wins over marriage."""
-    table = {}
-    for pair, counts in outcomes().items():
-        named = [relation for relation in counts if relation]
-        blood = [relation for relation in named if not relation.endswith("-in-law")] or named
-        if len(blood) == 1 and counts[None] <= 0.55 * counts.total():
-            table[pair] = blood[0]
-    return table
