@@ -43,6 +43,8 @@ def run(controller: Controller, training: Training) -> None:
                     controller.restart("Ray lost data on its way to or from a worker.")
                 else:
                     raise cause or error from None
+            finally:
+                scheduler.searcher.withdraw_wish()
 
 
 def _tuner(scheduler: StudyScheduler, scratch: str) -> Any:

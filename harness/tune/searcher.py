@@ -4,6 +4,7 @@ import time
 from typing import Any
 
 from ray.tune.search import Searcher
+from ray.util import placement_group, placement_group_table, remove_placement_group
 
 from harness.record.types import WorkerInfo
 from harness.spec.resources import places, slots
@@ -22,6 +23,7 @@ class StudySearcher(Searcher):
         self.paused: dict[str, str] = {}  # trial ids, by their jobs' keys
         self.promoted: list[str] = []  # the ids of paused trials that have a slot again
         self._slots, self._next_count = 0, 0.0
+        self._wish: Any = None  # a placement group that stands for the jobs that have no slot
 
     def suggest(self, trial_id: str) -> Any:
         if len(self.occupants) >= self._count_slots():
@@ -46,7 +48,21 @@ class StudySearcher(Searcher):
             resources, nodes = self.controller.plan.resources, capacity()
             self.controller.policy.places = places(resources, nodes)
             self._slots = max(1, slots(resources, nodes))  # a trial that waits makes an autoscaler add a node
+            self._wish_for_a_slot(len(self.occupants) >= self._slots and self.controller.demand() > 0)
         return self._slots
+
+    def _wish_for_a_slot(self, wanted: bool) -> None:
+        """An autoscaler adds a node only for a request that waits. One that is granted makes way for a trial."""
+        if self._wish and (not wanted or placement_group_table(self._wish)["state"] != "PENDING"):
+            self.withdraw_wish()
+        elif wanted and not self._wish:
+            cpus, gpus = self.controller.plan.resources
+            self._wish = placement_group([{"CPU": cpus, "GPU": gpus}])
+
+    def withdraw_wish(self) -> None:
+        if self._wish:
+            remove_placement_group(self._wish)
+            self._wish = None
 
     def __getstate__(self) -> dict[str, Any]:
         """Tune pickles it for `Tuner.restore`, which the record replaces."""

@@ -1,5 +1,6 @@
 """A mistake is named for what it is, and a spec may be written as people write them."""
 
+import json
 import os
 
 import pytest
@@ -93,9 +94,12 @@ def stored(tmp_path_factory):
     return unpack_format_1(tmp_path_factory.mktemp("stored"))
 
 
-def test_predict_on_a_final_training_names_a_seeds_folder(stored):
+def test_predict_on_a_final_training_takes_the_seed_that_validated_best(stored):
     output = run("dsrlm.predict", "runs/final-best", "[A] met [B].", "--query", "A", "B", cwd=stored, code=2)
-    assert "such as runs/final-best/seed-0" in output
+    scores = [
+        json.loads((stored / f"runs/final-best/seed-{n}/metrics.json").read_text())["val/accuracy"] for n in (0, 1)
+    ]
+    assert scores[1] > scores[0] and "seed-1 was trained on true graphs" in output
 
 
 def test_random_first_rules_are_not_called_guesses(stored):

@@ -74,6 +74,9 @@ def one_slot(folder):
 
         def on_result(trial, result):
             seen["configs"][trial.config["key"]] = trial.config
+            groups = ray.util.placement_group_table().values()
+            seen.setdefault("waiting_requests", []).append(sum(group["state"] == "PENDING" for group in groups))
+            time.sleep(0.1)  # so that the slots are counted again during a trial
             seen["result_bytes"].append(len(repr(result)))
             held = [
                 ray.ObjectRef(bytes.fromhex(name.decode()))

@@ -41,6 +41,11 @@ def test_neither_tune_nor_ray_keeps_a_checkpoint_once_it_is_saved(finished):
     assert max(seen["held_bytes"]) < CHECKPOINT_BYTES * STEPS / 3
 
 
+def test_an_autoscaler_sees_a_request_only_while_a_job_has_no_slot(finished):
+    waiting = finished[1]["waiting_requests"]
+    assert max(waiting) == 1 and waiting[-1] == 0
+
+
 def test_a_ray_that_cannot_be_patched_is_not_started():
     code = """
 from ray._private.node import Node
