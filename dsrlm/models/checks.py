@@ -26,6 +26,8 @@ def check_true_facts(config: Config, rows: Iterable[Example], noun: str = "row")
     """For a model that reads the true graph. It would take a row without one for a story of strangers."""
     if bare := next((row for row in rows if not row.facts), None):
         setting = "model.backbone none" if config.model.backbone == "none" else f"model.kind {config.model.kind}"
+        if not bare.id:  # a user's question
+            raise UserError(f"{setting} reads the true facts, and so cannot read a story")
         raise UserError(
             f"{setting} reads the true facts, but {noun} {bare.id} has none. Add its facts, or read the text."
         )
