@@ -8,6 +8,7 @@ from matplotlib import pyplot
 from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.visualization import matplotlib as plots
 
+from dsrlm.plugins.loading import schema_of
 from dsrlm.training.progress import Report
 from dsrlm.utils.errors import UserError
 from harness.record.types import Job
@@ -17,7 +18,7 @@ from harness.search.sampler import next_point
 from harness.spec.schema import Search
 from harness.spec.space import parse_space
 
-RANGE = parse_space({"loss.w2": {"low": 0, "high": 1}}, Path())
+RANGE = parse_space({"loss.w2": {"low": 0, "high": 1}}, Path(), schema_of())
 MIXED = parse_space(
     {
         "loss.w2": {"low": 0.01, "high": 1, "log": True},
@@ -61,7 +62,7 @@ def test_optuna_gets_each_state_and_the_real_values():
 
 def test_choices_that_optuna_would_confuse_are_refused():
     with pytest.raises(UserError):
-        parse_space({"rules.samples": [1, True]}, Path())
+        parse_space({"rules.samples": [1, True]}, Path(), schema_of())
 
 
 def test_trainings_of_different_lengths_have_the_same_steps():
