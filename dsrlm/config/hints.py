@@ -25,9 +25,8 @@ def hint_for_key(key: str, known: Collection[str]) -> str:
     if section == "base":
         return "base belongs to a spec, for harness.sweep or harness.ablate. A trainer config holds just its content."
     if section in SPEC_PARTS:
-        return f"{section} is a part of a spec, beside base: set it in that file." + (
-            " Or use --trials." * (key == "search.trials")
-        )
+        option = " Or use --trials." if key == "search.trials" else ""
+        return f"{section} is a part of a spec, beside base: set it in that file.{option}"
     if section in ("defaults", "hydra"):
         return "Files are not composed as in Hydra: remove it. An ablation can start from a config, with base_from."
     if inside := [other for other in known if other.startswith(f"{key}.")]:

@@ -29,9 +29,8 @@ class Optimisers:
     def step(self, loss: Tensor, step: int) -> None:
         if loss.requires_grad:
             loss.backward()
-        period = self.settings.toggle_period
-        for turn, (name, adam) in enumerate(self.adams.items()):
-            if not period or step // period % len(self.adams) == turn:
+        for name, adam in self.adams.items():
+            if self._has_turn(name, step):
                 if name == "networks":
                     nn.utils.clip_grad_norm_(self.network_parameters, MAX_GRADIENT_NORM)
                     for group in adam.param_groups:
@@ -55,6 +54,11 @@ class Optimisers:
             states[name].setdefault(int(number), {})[field] = tensor
         for name, adam in self.adams.items():
             adam.load_state_dict({**adam.state_dict(), "state": states[name]})
+
+    def _has_turn(self, name: str, step: int) -> bool:
+        """As in the paper, they take turns of `toggle_period` steps. With no period, both always step."""
+        period, names = self.settings.toggle_period, list(self.adams)
+        return not period or names[step // period % len(names)] == name
 
     def _schedule(self, step: int) -> float:
         if self.settings.schedule == "constant":

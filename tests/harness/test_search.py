@@ -27,6 +27,7 @@ MIXED = parse_space(
         "reasoner.k": {"low": 1, "high": 5, "when": {"reasoner.provenance": "topk"}},
     },
     Path(),
+    schema_of(),
 )
 
 
