@@ -5,6 +5,7 @@ import signal
 import threading
 import traceback
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -21,15 +22,16 @@ if TYPE_CHECKING:
 
 def main() -> None:
     caller = connect_to_parent()
+    outbox = ThreadPoolExecutor(1)  # a caller that is suspended reads nothing, and must not hold the study up
     try:
         request = caller.receive()
         threading.Thread(target=_stop_when_asked, args=(caller,), daemon=True).start()
-        outcome = Outcome(folder=_run(request, caller.send))
+        outcome = Outcome(folder=_run(request, lambda event: outbox.submit(caller.send, event)))
     except BaseException as error:
         outcome = Outcome(error=_portable(error))
     for number in STOP_SIGNALS:  # nothing is left to stop
         signal.signal(number, signal.SIG_IGN)
-    caller.send(outcome)
+    outbox.submit(caller.send, outcome).result()
 
 
 def _stop_when_asked(caller: Channel) -> None:

@@ -42,4 +42,4 @@ class Outcome(NamedTuple):
 
 
 Event = str | Table | LiveTable
-Show = Callable[[Event], None]
+Show = Callable[[Event], object]

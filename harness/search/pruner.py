@@ -23,6 +23,8 @@ def should_prune(reports: Sequence[Report], others: Sequence[Job], pruner: str) 
     if pruner == "none" or len(values) in (judged, STEPS):
         return False
     rivals = [job for job in others if job.score is not None and job.reports[-1].progress * STEPS >= len(values)]
+    if pruner == "median":  # it counts no others, which would crowd these out of the latest
+        rivals = [job for job in rivals if job.state == "complete"]
     if len(rivals) < LEAST_RIVALS:
         return False
 

@@ -1,5 +1,6 @@
 """Recorded trials as an Optuna study."""
 
+import warnings
 from collections.abc import Sequence
 from datetime import datetime
 
@@ -54,7 +55,11 @@ def _distribution(dimension: Dimension) -> BaseDistribution:
         return CategoricalDistribution(dimension.choices)
     if dimension.integer:
         return IntDistribution(int(dimension.low), int(dimension.high), dimension.log, int(dimension.step or 1))
-    return FloatDistribution(dimension.low, dimension.high, dimension.log, dimension.step)
+    if not dimension.step:
+        return FloatDistribution(dimension.low, dimension.high, dimension.log)
+    # Optuna rounds `high` down to the grid, and warns. From `high` itself, a step such as 1/11 would lose it.
+    with warnings.catch_warnings(action="ignore"):
+        return FloatDistribution(dimension.low, dimension.high + dimension.step / 2, step=dimension.step)
 
 
 def _as_trial(job: Job, distributions: dict[str, BaseDistribution]) -> FrozenTrial:

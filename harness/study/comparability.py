@@ -37,7 +37,7 @@ ONE_VALIDATION = "a trial validates only once, at its end. Raise train.validatio
 class Inputs:
     """The identity of each config, as this command first found it."""
 
-    def __init__(self, on_unreachable_hub: Callable[[str], None] | None = None) -> None:
+    def __init__(self, on_unreachable_hub: Callable[[str], object] | None = None) -> None:
         """With `on_unreachable_hub`, as in a dry run, that is no error, and the hub's models go unchecked."""
         self._on_unreachable_hub = on_unreachable_hub
         self._with_hub = True

@@ -34,7 +34,7 @@ class Decision(Enum):
 
 
 class Controller:
-    def __init__(self, plan: Plan, record: Record, inputs: Inputs, say: Callable[[str], None]) -> None:
+    def __init__(self, plan: Plan, record: Record, inputs: Inputs, say: Callable[[str], object]) -> None:
         """Changes no file, so that a dry run can ask what is left to do."""
         self.plan, self.record, self.inputs, self.say = plan, record, inputs, say
         self.on_change: Callable[[Job], None] = lambda job: None

@@ -25,7 +25,7 @@ class Mirror:
     Each kind of trouble is passed to `say` once, as one line, and from any thread.
     """
 
-    def __init__(self, record: Record, say: Callable[[str], None]) -> None:
+    def __init__(self, record: Record, say: Callable[[str], object]) -> None:
         self._record, self._say, self._uri = record, say, tracking_uri()
         self._process = ClientProcess(self._uri)
         self._sync = Sync(record, self._process.writer, lambda line: self._say_once("repair", redact(line)))

@@ -30,6 +30,7 @@ QUIET = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
     "TUNE_GLOBAL_CHECKPOINT_S": "1000000000",
+    "TUNE_FORCE_TRIAL_CLEANUP_S": "20",  # until a worker that does not stop is killed, and frees its slot
     "TUNE_MAX_PENDING_TRIALS_PG": "1000000000",  # the searcher counts the free slots itself
 }
 SILENT = {"logging_level": logging.ERROR, "log_to_driver": False}

@@ -1,5 +1,6 @@
 """Tells the controller what happens to each Tune trial, and has Tune carry out its decisions."""
 
+import contextlib
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -17,7 +18,7 @@ from harness.tune.store import Store
 from harness.tune.watchdog import Watchdog
 
 SHARED_OBJECTS = 8
-START_SECONDS = 60.0  # after which a job no longer waits for a worker that may never start, as on a busy cluster
+START_SECONDS = 60.0  # after which a job no longer waits for a worker that may never start
 
 
 class StudyScheduler(FIFOScheduler):
@@ -25,7 +26,7 @@ class StudyScheduler(FIFOScheduler):
         super().__init__()
         self.controller, self.searcher, self.store, self.training = searcher.controller, searcher, store, training
         self.watchdog = Watchdog()
-        self.starting: dict[Trial, float] = {}  # since when
+        self.starting, self._start_seconds = searcher.starting, START_SECONDS
         self.running: dict[Trial, WorkerInfo] = {}
         self.resting: dict[Trial, WorkerInfo] = {}  # each holds a faulty GPU or node, so that no other lands on it
         self._shared: dict[int, tuple[object, Any]] = {}
@@ -68,9 +69,12 @@ class StudyScheduler(FIFOScheduler):
 
     def choose_trial_to_run(self, tune_controller: Any) -> Trial | None:
         """Tune calls this at each turn of its loop. It starts new trials without being told."""
-        self._give_up_silent_trials()
+        self._give_up_silent_trials(tune_controller)
         for trial, worker in list(self.resting.items()):
-            if not self.controller.policy.is_resting(worker):
+            if not any(node["Alive"] and node["NodeID"] == worker.node for node in ray.nodes()):
+                del self.resting[trial]  # it has no call under way, so Tune would never notice
+                tune_controller.stop_trial(trial)
+            elif not self.controller.policy.is_resting(worker):
                 self.searcher.idle_worker = self.resting.pop(trial)
                 tune_controller.stop_trial(trial)
         if not self.searcher.promoted:
@@ -92,16 +96,19 @@ class StudyScheduler(FIFOScheduler):
         self.store.put(trial.trial_id, (self._share(self.training), spec))
         return self.CONTINUE
 
-    def _give_up_silent_trials(self) -> None:
+    def _give_up_silent_trials(self, tune_controller: Any) -> None:
         stalled = self.watchdog.kill_stalled()
         for trial, worker in list(self.running.items()):
             if worker in stalled:
                 del self.running[trial]
                 self.controller.set_back(trial.config["key"], "Its worker stalled.")
         for trial, since in list(self.starting.items()):
-            if time.monotonic() - since > START_SECONDS:
+            if time.monotonic() - since > self._start_seconds:
                 del self.starting[trial]
                 self.controller.release(trial.config["key"])
+                with contextlib.redirect_stdout(None):  # or Tune calls it completed
+                    tune_controller.stop_trial(trial)
+                self._start_seconds *= 2  # its worker may only have been slow
 
     def _share(self, value: object) -> Any:
         """A reference, which each worker fetches once. The value is held too, so that no other object gets its id."""

@@ -3,6 +3,7 @@
 import time
 from typing import Any
 
+import ray
 from ray.tune.search import Searcher
 from ray.util import placement_group, placement_group_table, remove_placement_group
 
@@ -19,6 +20,7 @@ class StudySearcher(Searcher):
         super().__init__()
         self.controller = controller
         self.occupants: set[str] = set()  # the ids of the trials that hold a slot, or wait for a worker in one
+        self.starting: dict[Any, float] = {}  # the trials that wait for a worker, and since when
         self.idle_worker: WorkerInfo | None = None  # Tune keeps the last one that was freed for the next trial
         self.paused: dict[str, str] = {}  # trial ids, by their jobs' keys
         self.promoted: list[str] = []  # the ids of paused trials that have a slot again
@@ -26,7 +28,7 @@ class StudySearcher(Searcher):
         self._wish: Any = None  # a placement group that stands for the jobs that have no slot
 
     def suggest(self, trial_id: str) -> Any:
-        if len(self.occupants) >= self._count_slots():
+        if len(self.occupants) >= self._count_slots() or not self._could_start():
             return None
         job = self.controller.take(self.idle_worker)
         if not job:
@@ -41,6 +43,14 @@ class StudySearcher(Searcher):
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         self.occupants.discard(trial_id)
+
+    def _could_start(self) -> bool:
+        """Others may use the same Ray. Then one trial waits for room, and no more are chosen in advance."""
+        if self.idle_worker or not self.starting:
+            return True
+        free, wanted = ray.available_resources(), len(self.starting) + 1
+        cpus, gpus = self.controller.plan.resources
+        return bool(free.get("CPU", 0) >= wanted * cpus and free.get("GPU", 0) >= wanted * gpus)
 
     def _count_slots(self) -> int:
         if time.monotonic() >= self._next_count:

@@ -155,7 +155,15 @@ def pinning(folder):
             controller, said = controller_for(folder / "faulty", capacity=capacity, search={"trials": 1}), []
             controller.say = said.append
             run(controller, fail_on_gpu_0)
-    return {"setbacks": len(said)}
+
+            import ray
+
+            ray.get(ray.util.placement_group([{"CPU": 3}]).ready())  # as another user of this Ray would
+            controller = controller_for(folder / "busy", capacity=capacity, search={"trials": 6}, resources={"gpus": 0})
+            chosen = []
+            controller.on_change = lambda job: chosen.append(len(controller.active))
+            run(controller, lambda spec, on_step: iter([report_devices(spec)]))
+    return {"setbacks": len(said), "most_chosen_on_a_busy_ray": max(chosen)}
 
 
 if __name__ == "__main__":

@@ -68,6 +68,7 @@ def test_each_trial_sees_just_its_own_devices_and_threads_and_avoids_a_faulty_gp
         }
     [trial] = Record(tmp_path / "faulty").select("trial")
     assert (trial.state, trial.about["CUDA_VISIBLE_DEVICES"], seen["setbacks"]) == ("complete", "1", 1)
+    assert seen["most_chosen_on_a_busy_ray"] == 2  # one that runs, and one that waits
 
 
 def test_an_address_with_no_cluster_is_refused():

@@ -131,3 +131,14 @@ def test_a_search_keeps_away_from_where_trials_are_lost(fate):
         trials.append(trial(number, point, **fields))
     assert sum(job.params["loss.w2"] > 0.5 for job in trials[20:]) < 10
     assert len({job.params["loss.w2"] for job in trials}) == 40
+
+
+def test_the_median_still_prunes_after_many_pruned_trials():
+    complete = [trial(n, {}, reports=curve(0.9)) for n in range(2)]
+    pruned = [trial(n, {}, "pruned", curve(0.5, 1)) for n in range(2, 60)]
+    assert should_prune(curve(0.1, 1), [*complete, *pruned], "median")
+
+
+def test_a_step_that_no_float_holds_keeps_the_end_of_its_range():
+    space = parse_space({"loss.w2": {"low": 0, "high": 1, "step": 1 / 11}}, Path(), schema_of())
+    assert as_study(space, [trial(0, {"loss.w2": 1.0}, reports=curve(1))]).best_params == {"loss.w2": 1.0}
