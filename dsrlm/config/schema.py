@@ -101,9 +101,9 @@ def _config_class(registry: Registry) -> type[Config]:
     for part in registry.parts.values():
         if part.section not in shared:
             raise part.mistake(f"names the section {part.section}. Choose from: {', '.join(shared)}.")
-        fields: list[tuple[str, object, Any]] = (
-            [(part.weight_key, part, (Weight, part.weight))] if part.weight_key else []
-        )
+        fields: list[tuple[str, object, Any]] = []  # key, owner and definition
+        if part.weight_key:
+            fields.append((part.weight_key, part, (Weight, part.weight)))
         for key, field in zip(part.own_keys, part.settings.model_fields.values(), strict=True):
             fields.append((key, (part.kind, part.settings), (field.annotation, field)))  # two parts may share a class
         for key, owner, definition in fields:

@@ -33,8 +33,9 @@ def rehearse(config: Config) -> None:
 
     dataset = data.load(config).dataset
     few = list(dataset.val[:: max(1, len(dataset.val) // ROWS)])
-    one_step = {"train.device": "cpu", "train.epochs": 1e-9, "train.batch_size": min(ROWS, config.train.batch_size)}
-    trainer = Trainer(config.changed(one_step), replace(dataset, val=few, random_val=()))
+    small = config.changed({"train.device": "cpu", "train.batch_size": min(ROWS, config.train.batch_size)})
+    trainer = Trainer(small, replace(dataset, val=few, random_val=()))
+    trainer.stops = [min(1, trainer.steps)]
     try:
         trainer.advance()
     except FloatingPointError as error:

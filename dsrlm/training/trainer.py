@@ -65,7 +65,7 @@ class Trainer:
 
         self.steps_an_epoch = math.ceil(len(dataset.train) / config.train.batch_size)
         self.stops = validation_steps(config.train, len(dataset.train)) if self.learnt else [0]
-        self.steps = self.model.steps = self.stops[-1]
+        self.steps = self.stops[-1]
         self.objective = Objective(config)
         self.optimisers = Optimisers(self.model, self.steps)
         self.reports: list[Report] = []
@@ -96,6 +96,7 @@ class Trainer:
             for name, value in self.train_step(step).items():
                 metrics[f"loss/{name}"] += value / len(steps)
             on_step(step + 1, steps.stop)
+        self.model.step_number = self.model.steps = 0  # as in a loaded model, which must answer alike
         if not all(parameter.isfinite().all() for parameter in self.learnt.values()):
             raise FloatingPointError(f"a weight is not finite after step {steps.stop}")
         metrics.update(measure(self.model, "val", self.dataset.val))
@@ -111,7 +112,7 @@ class Trainer:
         batch = self._batch(step)
         if not self.model.training:
             self.model.train()
-        self.model.step_number = step
+        self.model.step_number, self.model.steps = step, self.steps
         terms = self.model.losses(batch)
         loss = self.objective.total(terms, step)
         self.optimisers.step(loss, step)
