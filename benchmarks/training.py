@@ -10,6 +10,8 @@ import torch
 
 from dsrlm.config.sections import Provenance
 from dsrlm.config.settings import Settings, parse_assignments
+from dsrlm.models import encoders
+from dsrlm.models.dsr import model as dsr
 from dsrlm.models.dsr.model import DsrLm
 from dsrlm.plugins.loading import schema_of
 from dsrlm.reasoner.engine import answer
@@ -47,7 +49,7 @@ def plain_loop(trainer: Trainer, network: Any) -> Iterator[None]:
     network.set_attn_implementation("sdpa")
     for group in (group for adam in trainer.optimisers.adams.values() for group in adam.param_groups):
         group["fused"] = None
-    with mock.patch("dsrlm.extraction.encoders.similar_lengths", lambda lengths, *_: [list(range(len(lengths)))]):
+    with mock.patch.object(encoders, "similar_lengths", lambda lengths, *_: [list(range(len(lengths)))]):
         yield
 
 
@@ -80,7 +82,7 @@ def reasoning_shares(trainer: Trainer) -> None:
     model = trainer.model
     assert isinstance(model, DsrLm)
     model.train()
-    with mock.patch("dsrlm.dsr.answer", wraps=answer) as spy:
+    with mock.patch.object(dsr, "answer", wraps=answer) as spy:
         step = cpu_seconds(lambda: [trainer.train_step(trainer.steps - 1 - n) for n in range(REASONED_BATCHES)])
     problems = [call.args[1] for call in spy.call_args_list]
     for problem in problems:
