@@ -61,8 +61,6 @@ def _stored_config(folder: Path, trust_plugins: bool) -> Config:
     settings = read_settings(folder / "config.yaml")
     if (folder / "program.dsr").exists():
         settings["data.program"] = str(folder / "program.dsr")
-    for key in ("rules.init", "rules.file"):
-        settings.pop(key, None)
     if not settings.get(PLUGINS):
         return schema_of().validate(settings)
 

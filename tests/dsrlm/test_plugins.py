@@ -366,3 +366,12 @@ def test_a_config_object_is_taken_and_a_baseline_answers(tmp_path):
     fit(config, tmp_path)
     answer = dsrlm.load(tmp_path).predict("[Ann] met [Bob].", "Ann", "Bob")
     assert (answer.proof, answer.entities) == (None, ("Ann", "Bob")) and answer.relation in str(answer)
+
+
+def test_a_loaded_model_has_the_config_that_trained_it_though_its_files_are_gone(tmp_path):
+    rules = tmp_path / "rules.csv"
+    rules.write_text("r1,r2,r3,weight\nson,son,grandson,1\n")
+    trained = fit(GRAPH | {"rules.init": "file", "rules.file": rules}, tmp_path / "out")
+    rules.unlink()
+    loaded = dsrlm.load(tmp_path / "out")
+    assert (loaded.config.rules, loaded.rules) == (trained.config.rules, trained.rules)
