@@ -1,6 +1,6 @@
 """Which settings do nothing in a config, and which cannot go together. Each part answers for its own."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from dsrlm.config.registry import SELECTORS, Part, Unused
@@ -25,8 +25,11 @@ def active_parts(config: Config) -> list[Part]:
     """Those that a training with this config runs."""
     registry, unused = config.registry, unused_settings(config)
     chosen = [registry.chosen(kind, config) for kind, selector in SELECTORS.items() if selector not in unused]
-    losses = [loss for loss in registry.of("loss") if loss.weight_key not in unused and config[loss.weight_key]]
-    return [*chosen, *losses, *registry.of("metric")]
+    return [*chosen, *active_losses(config, unused), *registry.of("metric")]
+
+
+def active_losses(config: Config, unused: Collection[str]) -> list[Part]:
+    return [loss for loss in config.registry.of("loss") if loss.weight_key not in unused and config[loss.weight_key]]
 
 
 def check_combination(config: Config) -> None:
@@ -59,8 +62,7 @@ def _cases(config: Config, so_far: dict[str, str]) -> Iterator[Unused]:
 
     for part in (*registry.of("loss"), *registry.of("metric")):
         yield from _ask(config, part)
-    active = [loss for loss in registry.of("loss") if loss.weight_key not in so_far and config[loss.weight_key]]
-    read = registry.expand(key for loss in active for key in loss.keys)
+    read = registry.expand(key for loss in active_losses(config, so_far) for key in loss.keys)
     for loss in registry.of("loss"):
         reason = so_far.get(loss.weight_key, f"{loss.weight_key} is 0")
         yield Unused(reason, [key for key in loss.own_keys if key not in read])

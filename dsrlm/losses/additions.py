@@ -49,10 +49,11 @@ def anchor(step: "Step") -> "Tensor":
     import torch
 
     by_gender = step.config["loss.anchor_by_gender"] and "loss.anchor_by_gender" not in step.model.unused
+    numbers = {name.lower(): number for number, name in enumerate(step.program.relations)}
     anchors = [
         (row, relation, *directions[0], *directions[-1])
         for row, example in enumerate(step.batch)
-        for relation, directions in _stated_relations(example, step.program, by_gender)
+        for relation, directions in _stated_relations(example, step.program, numbers, by_gender)
     ]
     rows, relation, a, b, c, d = torch.tensor(anchors, dtype=torch.long, device=step.facts.device).reshape(-1, 6).T
     likelier = torch.maximum(step.facts[rows, a, b, relation], step.facts[rows, c, d, relation])
@@ -60,10 +61,9 @@ def anchor(step: "Step") -> "Tensor":
 
 
 def _stated_relations(
-    example: Example, program: Program, by_gender: bool
+    example: Example, program: Program, numbers: dict[str, int], by_gender: bool
 ) -> Iterator[tuple[int, list[tuple[int, ...]]]]:
-    """Each with the one or two (subject, object) that it may hold between."""
-    numbers = {name.lower(): number for number, name in enumerate(program.relations)}
+    """Each with the one or two (subject, object) that it may hold between. `numbers` are by lower-case name."""
     story = example.story
     for (start, end), entities in zip(story.sentences(), mentions_by_sentence(story), strict=True):
         words = [numbers[word] for word in re.findall(r"[\w-]+", story.text[start:end].lower()) if word in numbers]

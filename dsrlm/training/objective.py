@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from dsrlm.config.effects import active_parts
+from dsrlm.config.effects import active_losses, unused_settings
 from dsrlm.config.sections import Config
 from dsrlm.training.progress import Report
 
@@ -13,7 +13,7 @@ from dsrlm.training.progress import Report
 class Objective:
     def __init__(self, config: Config) -> None:
         self._model = config.registry.chosen("model", config)
-        self._losses = {part.name: part for part in active_parts(config) if part.kind == "loss"}
+        self._losses = {loss.name: loss for loss in active_losses(config, unused_settings(config))}
         self.weights: dict[str, float] = {name: config[part.weight_key] for name, part in self._losses.items()}
         self._with_gradient: set[str] = set()
         self._seen: set[str] = set()

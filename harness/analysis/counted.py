@@ -20,3 +20,9 @@ def is_tested(record: Record, seed: Job) -> bool:
     if seed.state != "complete":
         return False
     return not artifacts.damage(record.folder_of(seed), seed, tested=True, with_weights=False)
+
+
+def tested_keys(record: Record) -> set[str]:
+    """Of the winner, the tested seeds and the references."""
+    jobs = [winner(record), *record.select("reference"), *(job for job in seeds(record) if is_tested(record, job))]
+    return {job.key for job in jobs if job}

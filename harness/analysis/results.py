@@ -27,9 +27,7 @@ def results_table(record: Record) -> tuple[list[str], list[list[Cell]]]:
     arms = record.metadata.arms
     varied = list(dict.fromkeys(key for arm in arms.values() for key in (*arm.space, *arm.own)))
     seeds, references = counted.seeds(record), record.select("reference")
-    tested = {job.key for job in seeds if counted.is_tested(record, job)} | {job.key for job in references}
-    if winner := counted.winner(record):
-        tested.add(winner.key)
+    tested = counted.tested_keys(record)
 
     rows: list[list[Cell]] = []
     trainings = [*record.select("trial"), *seeds]

@@ -61,12 +61,12 @@ class Study:
 
         from harness.analysis import counted
 
-        record, tested_winner, rows = self._record, counted.winner(self._record), []
+        record, tested, rows = self._record, counted.tested_keys(self._record), []
         for job in (*record.select("trial"), *counted.seeds(record)):
             row = {"arm": job.arm, "kind": job.kind, "number": job.number, "state": job.state}
             if job.best and job.score is not None:
                 row |= job.best.metrics
-            if counted.is_tested(record, job) if job.kind == "seed" else job == tested_winner:
+            if job.key in tested:
                 row |= job.metrics
             rows.append(row)
         return pandas.DataFrame(rows)

@@ -151,10 +151,7 @@ def _note_command(record: Record, plan: Plan, inputs: Inputs, command: str) -> N
 
 def _note_waiting(needed: Resources, show: Show) -> None:
     """On a Ray that others use too, a study that waits for room would seem to hang."""
-    import ray
-
-    free = ray.available_resources()
-    cpus, gpus = free.get("CPU", 0), free.get("GPU", 0)
+    cpus, gpus = cluster.free_resources()
     if cpus < needed.cpus or gpus < needed.gpus:
         show(
             f"Waiting for {needed.cpus} CPU and {needed.gpus:g} GPU, as Ray has only {cpus:g} CPU and {gpus:g} GPU "

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict
 from dsrlm.config.settings import PATH_KEYS, PLUGINS, Settings
 from dsrlm.tasks.base import Published
 from dsrlm.training.identity import Identity
-from dsrlm.training.progress import Report
+from dsrlm.training.progress import OnStep, Report
 from dsrlm.training.types import TrialResult, TrialSpec
 from dsrlm.utils.digests import Code
 from harness.spec.schema import BASE, Kind
@@ -131,7 +131,7 @@ class WorkerInfo(NamedTuple):
         return self.node, self.gpus
 
 
-Training = Callable[[TrialSpec, Callable[[int, int], None]], Iterator[TrialResult]]
+Training = Callable[[TrialSpec, OnStep], Iterator[TrialResult]]
 
 
 def ranked(jobs: Sequence[Job]) -> list[Job]:

@@ -69,6 +69,20 @@ def capacity() -> Capacity:
     return [Resources(int(node.get("CPU", 0)), node.get("GPU", 0)) for node in resources]
 
 
+def free_resources() -> tuple[float, float]:
+    """The CPUs and GPUs that nothing holds, over all nodes."""
+    import ray
+
+    free = ray.available_resources()
+    return free.get("CPU", 0), free.get("GPU", 0)
+
+
+def is_alive(node_id: str) -> bool:
+    import ray
+
+    return any(node["Alive"] and node["NodeID"] == node_id for node in ray.nodes())
+
+
 def check_nodes(paths: Sequence[str], modules: Sequence[str]) -> None:
     """Data and results travel through Ray. The code, and files that the trainer opens itself, must be on each node."""
     import ray

@@ -13,6 +13,7 @@ from ray.tune.schedulers import FIFOScheduler
 from dsrlm.training.types import TrialResult
 from harness.record.types import Training, WorkerInfo
 from harness.study.controller import Decision
+from harness.tune.cluster import is_alive
 from harness.tune.searcher import StudySearcher
 from harness.tune.store import Store
 from harness.tune.watchdog import Watchdog
@@ -71,7 +72,7 @@ class StudyScheduler(FIFOScheduler):
         """Tune calls this at each turn of its loop. It starts new trials without being told."""
         self._give_up_silent_trials(tune_controller)
         for trial, worker in list(self.resting.items()):
-            if not any(node["Alive"] and node["NodeID"] == worker.node for node in ray.nodes()):
+            if not is_alive(worker.node):
                 del self.resting[trial]  # it has no call under way, so Tune would never notice
                 tune_controller.stop_trial(trial)
             elif not self.controller.policy.is_resting(worker):

@@ -3,14 +3,13 @@
 import time
 from typing import Any
 
-import ray
 from ray.tune.search import Searcher
 from ray.util import placement_group, placement_group_table, remove_placement_group
 
 from harness.record.types import WorkerInfo
 from harness.spec.resources import places, slots
 from harness.study.controller import Controller
-from harness.tune.cluster import capacity
+from harness.tune.cluster import capacity, free_resources
 
 RECOUNT_SECONDS = 1.0  # nodes come and go
 
@@ -48,9 +47,10 @@ class StudySearcher(Searcher):
         """Others may use the same Ray. Then one trial waits for room, and no more are chosen in advance."""
         if self.idle_worker or not self.starting:
             return True
-        free, wanted = ray.available_resources(), len(self.starting) + 1
+        free_cpus, free_gpus = free_resources()
         cpus, gpus = self.controller.plan.resources
-        return bool(free.get("CPU", 0) >= wanted * cpus and free.get("GPU", 0) >= wanted * gpus)
+        wanted = len(self.starting) + 1
+        return free_cpus >= wanted * cpus and free_gpus >= wanted * gpus
 
     def _count_slots(self) -> int:
         if time.monotonic() >= self._next_count:

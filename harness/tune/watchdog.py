@@ -16,6 +16,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from dsrlm.utils.errors import UserError
 from harness.record.types import WorkerInfo
+from harness.tune.cluster import is_alive
 
 TICKS = 6  # samples in the time that a stall takes to count as one
 STEP_ALLOWANCE = 20  # times that long, for one training step
@@ -110,7 +111,7 @@ class Watchdog:
                 activity = ray.get(watch.asked)
             except ray.exceptions.RayError:  # the probe died, alone or with its node
                 self._probes.pop(worker.node, None)
-                if not any(node["Alive"] and node["NodeID"] == worker.node for node in ray.nodes()):
+                if not is_alive(worker.node):
                     del self._watches[worker]
                 watch.asked = None
                 return False

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dsrlm.config.effects import active_parts, unused_settings
+from dsrlm.config.effects import active_losses, unused_settings
 from dsrlm.config.sections import Config
 from dsrlm.models.base import NO_ANSWER, Answer, Model, ParameterGroups, Prediction, finite, true_graph
 from dsrlm.models.checks import check_true_facts
@@ -33,8 +33,8 @@ class DsrLm(Model):
             self.extractor = config.registry.chosen("extractor", config).load()(config, self.program)
         self.rules = RuleWeights(config.rules, self.program)
         self.initial_rule_weights = self.rules.values.detach().clone()
-        self.loss_functions = {part.name: part.load() for part in active_parts(config) if part.kind == "loss"}
         self.unused = unused_settings(config)
+        self.loss_functions = {loss.name: loss.load() for loss in active_losses(config, self.unused)}
 
     def forward(self, batch: Sequence[Example]) -> Step:
         # Pr(r(s, o) | story): the language model reads a probability for each relation between each two entities.

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from dsrlm.config.effects import ENCODER, active_parts, unused_settings
+from dsrlm.config.effects import ENCODER, active_losses, unused_settings
 from dsrlm.config.registry import TRAINING, Unused, register_extractor, register_model
 from dsrlm.config.sections import Config
 from dsrlm.models.dsr.limits import check_memory
@@ -56,7 +56,7 @@ def _check(config: Config) -> None:
     model, reasoner, unused = config.model, config.reasoner, unused_settings(config)
     if model.reach >= model.window:
         raise UserError(f"model.reach ({model.reach}) must be less than model.window ({model.window})")
-    losses = [part for part in active_parts(config) if part.kind == "loss"]
+    losses = active_losses(config, unused)
     is_supervised = any(loss.from_plugin or loss.name in ("answer", "facts") for loss in losses)
     if "loss.w1" not in unused and not is_supervised:
         raise UserError("loss.w1 is 0, so nothing would learn from the answers. Raise it, or loss.facts.")
