@@ -162,7 +162,7 @@ class Train(Section):
     """Draws first weights, batches, augmentation and sampled rules."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """`cpu` or `cuda`. `auto` takes a GPU if there is one."""
-    precision: Literal["auto", "fp32", "bf16"] = "auto"
+    precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
     """Of the encoder: `fp32` or `bf16`. `auto` is bf16 where the hardware has it. A GPU evaluates in fp32."""
     threads: Count | Literal["auto"] = "auto"
     """CPU threads. In a trial, its `resources.cpus`."""

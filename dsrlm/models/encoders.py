@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence, pad_sequence
@@ -17,12 +16,12 @@ from dsrlm.config.effects import unused_settings
 from dsrlm.config.sections import Config
 from dsrlm.models import families
 from dsrlm.models.pretrained import load_pretrained
+from dsrlm.models.vectors import read_vectors
 from dsrlm.reasoner.recompute import recomputed
 from dsrlm.utils.errors import UserError
 from dsrlm.utils.process import cached_for_call
 
 HASHED_WORDS, HASHED_WIDTH = 1 << 13, 100
-MAX_VECTORS = 200_000
 # What one more forward pass costs, in padding tokens; and the most tokens in one.
 PASS_COST = {"cpu": 120, "cuda": 4000}
 PASS_TOKENS = {"cpu": 2048, "cuda": 16384}
@@ -191,29 +190,6 @@ class WordLstm(nn.Module):
         return known, 0 if known else 1 + zlib.crc32(word.lower().encode()) % (HASHED_WORDS - 1)
 
 
-def read_vectors(path: Path) -> tuple[dict[str, int], Tensor]:
-    """The first words of a word2vec or GloVe text file. Row 0 is zero, for unknown words."""
-    words: dict[str, int] = {}
-    rows: list[np.ndarray] = []
-    where = str(path)
-    try:
-        with path.open(encoding="utf-8-sig") as file:
-            for number, line in enumerate(itertools.islice(file, MAX_VECTORS), start=1):
-                where = f"{path}, line {number}"
-                word, *cells = re.findall(r"\S+", line, re.ASCII) or [""]  # a word may hold a no-break space
-                if not word or (not rows and len(cells) == 1):  # blank, or the header of two counts
-                    continue
-                rows.append(np.array(cells, dtype=np.float32))
-                words.setdefault(word, len(rows))
-                if not cells or len(cells) != len(rows[0]) or not np.isfinite(rows[-1]).all():
-                    raise ValueError(f"expected a word and {len(rows[0])} numbers")
-    except ValueError as error:
-        raise UserError(f"{where}: {error}. model.vectors takes word2vec's text format.") from None
-    if not rows:
-        raise UserError(f"{path} holds no word vectors")
-    return words, torch.from_numpy(np.stack([np.zeros_like(rows[0]), *rows]))
-
-
 class Encoder(nn.Module):
     """The backbone that a config names. Only it runs in reduced precision."""
 
@@ -223,7 +199,7 @@ class Encoder(nn.Module):
             raise UserError('a model with an Encoder needs its settings: register it with like="classifier"')
         self.backbone = WordLstm(config) if config.model.backbone == "bilstm" else Transformer(config)
         self.width = self.backbone.width
-        self.mixed_precision = config.train.precision == "bf16"
+        self.precision = {"bf16": torch.bfloat16, "fp16": torch.float16}.get(config.train.precision)
         self._learning = {name for name, parameter in self.named_parameters() if parameter.requires_grad}
 
     def constants(self) -> list[Tensor]:
@@ -234,7 +210,7 @@ class Encoder(nn.Module):
         device = next(self.parameters()).device.type
         # A GPU evaluates whole batches in fp32 faster than single texts in bf16.
         with torch.autocast(
-            device, torch.bfloat16, enabled=self.mixed_precision and (self.training or device == "cpu")
+            device, self.precision, enabled=bool(self.precision) and (self.training or device == "cpu")
         ):
             encoded: Encoded = self.backbone(texts)
         return encoded

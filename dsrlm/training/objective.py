@@ -1,5 +1,7 @@
-"""The weighted sum of a model's loss terms, and the checks that each of them can teach."""
+"""The weighted sum of a model's loss terms, their means over the steps, and the checks that each of them can teach."""
 
+import math
+from collections import defaultdict
 from collections.abc import Sequence
 
 import torch
@@ -8,6 +10,9 @@ from torch import Tensor
 from dsrlm.config.effects import active_losses, unused_settings
 from dsrlm.config.sections import Config
 from dsrlm.training.progress import Report
+from dsrlm.utils.device import constant
+
+STEPS_BETWEEN_READS = 32  # each read makes the host wait for the device
 
 
 class Objective:
@@ -17,15 +22,40 @@ class Objective:
         self.weights: dict[str, float] = {name: config[part.weight_key] for name, part in self._losses.items()}
         self._with_gradient: set[str] = set()
         self._seen: set[str] = set()
+        self._unread: list[tuple[int, list[str], Tensor]] = []  # each step with its terms, still on the device
+        self._sums: dict[str, float] = defaultdict(float)
+        self._steps = 0
 
     def total(self, terms: dict[str, Tensor], step: int) -> Tensor:
+        """A loss that is not finite raises FloatingPointError: at once on a CPU, and within a few steps on a GPU."""
         self._check_terms(terms)
-        total = torch.stack([self.weights.get(name, 1.0) * term.double() for name, term in terms.items()]).sum()
-        if not total.isfinite():
-            causes = [name for name, term in terms.items() if not term.isfinite()]
-            places = [f", in {name} ({self._losses[name].where})" for name in causes if self._is_plugins(name)]
-            raise FloatingPointError(f"the loss is {total.item()} at step {step + 1}{''.join(places)}")
-        return total
+        values = torch.stack([term.double() for term in terms.values()])
+        weights = tuple(self.weights.get(name, 1.0) for name in terms)
+        self._unread.append((step, list(terms), values.detach()))
+        if values.device.type == "cpu" or len(self._unread) == STEPS_BETWEEN_READS:
+            self._read()
+        return values @ constant(weights, torch.float64, values.device)
+
+    def take_means(self) -> dict[str, float]:
+        """Over the steps since the last call."""
+        self._read()
+        means = {f"loss/{name}": total / self._steps for name, total in self._sums.items()}
+        self._sums, self._steps = defaultdict(float), 0
+        return means
+
+    def _read(self) -> None:
+        unread, self._unread = self._unread, []
+        numbers = iter(torch.cat([values for _, _, values in unread]).tolist() if unread else [])
+        for step, names, _ in unread:
+            terms = {name: next(numbers) for name in names}
+            total = sum(self.weights.get(name, 1.0) * term for name, term in terms.items())
+            if not math.isfinite(total):
+                causes = [name for name, term in terms.items() if not math.isfinite(term)]
+                places = [f", in {name} ({self._losses[name].where})" for name in causes if self._is_plugins(name)]
+                raise FloatingPointError(f"the loss is {total} at step {step + 1}{''.join(places)}")
+            for name, term in {"total": total, **terms}.items():
+                self._sums[name] += term
+            self._steps += 1
 
     def check_gradients(self, reports: Sequence[Report]) -> None:
         """A term may be 0 and constant for a while, as in a warm-up, but not to the end."""

@@ -1,12 +1,8 @@
 """One training, advanced from one validation to the next."""
 
-import math
-import random
 import time
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -14,7 +10,8 @@ from dsrlm.config.effects import unused_settings
 from dsrlm.config.sections import Config
 from dsrlm.models.base import Model
 from dsrlm.models.encoders import Encoder
-from dsrlm.tasks.base import Dataset, Example
+from dsrlm.tasks.base import Dataset
+from dsrlm.training.batches import Batches, seed_everything
 from dsrlm.training.checkpoint import Checkpoint
 from dsrlm.training.evaluation import measure
 from dsrlm.training.hardware import prepare, resolve
@@ -24,17 +21,10 @@ from dsrlm.training.progress import OnStep, Report, validation_steps
 from dsrlm.utils.errors import DamagedCheckpoint
 
 
-def _seed_everything(seed: int) -> None:
-    """Our own parts draw from torch alone, but a plugin may use any of the three."""
-    torch.manual_seed(seed)
-    random.seed(seed)
-    np.random.seed(seed)
-
-
 def build_model(config: Config, dataset: Dataset) -> Model:
     """On the CPU, and not yet initialised."""
     prepare(config)
-    _seed_everything(config.train.seed)
+    seed_everything(config.train.seed)
     part, unused = config.registry.chosen("model", config), unused_settings(config)
     model: Model = part.load()(config, dataset)
     if not hasattr(model, "config"):
@@ -63,15 +53,13 @@ class Trainer:
         self.model.to(config.train.device)
         self.learnt = {name: p for name, p in self.model.named_parameters() if p.requires_grad}
 
-        self.steps_an_epoch = math.ceil(len(dataset.train) / config.train.batch_size)
+        self.batches = Batches(config, dataset.train)
         self.stops = validation_steps(config.train, len(dataset.train)) if self.learnt else [0]
         self.steps = self.stops[-1]
         self.objective = Objective(config)
         self.optimisers = Optimisers(self.model, self.steps)
         self.reports: list[Report] = []
         self.best_weights: dict[str, Tensor] = {}
-        self._augments = "optim.lm_lr" not in unused_settings(config)  # only a model that learns to read gains by it
-        self._epoch, self._order = -1, list(dataset.train)
 
     @property
     def step(self) -> int:
@@ -90,45 +78,32 @@ class Trainer:
         """Trains up to the next validation. A loss or weight that is not finite raises FloatingPointError."""
         started = time.process_time()
         steps = range(self.step, self.stops[len(self.reports)])
-        metrics: dict[str, float] = defaultdict(float)
         on_step(steps.start, steps.stop)
         for step in steps:
-            for name, value in self.train_step(step).items():
-                metrics[f"loss/{name}"] += value / len(steps)
+            self.train_step(step)
             on_step(step + 1, steps.stop)
+        metrics = self.objective.take_means()
         self.model.step_number = self.model.steps = 0  # as in a loaded model, which must answer alike
         if not all(parameter.isfinite().all() for parameter in self.learnt.values()):
             raise FloatingPointError(f"a weight is not finite after step {steps.stop}")
         metrics.update(measure(self.model, "val", self.dataset.val))
         seconds = time.process_time() - started + (self.reports[-1].cpu_seconds if self.reports else 0)
-        report = Report(steps.stop, steps.stop / self.steps if self.steps else 1.0, seconds, dict(metrics))
+        report = Report(steps.stop, steps.stop / self.steps if self.steps else 1.0, seconds, metrics)
         self.reports.append(report)
         self.objective.check_gradients(self.reports)
         if self.best is report:
             self.best_weights = {name: tensor.detach().to("cpu", copy=True) for name, tensor in self._state().items()}
         return report
 
-    def train_step(self, step: int) -> dict[str, float]:
-        batch = self._batch(step)
+    def train_step(self, step: int) -> dict[str, Tensor]:
+        """The loss terms stay on the device, so that the host can go on to the next batch while it works."""
+        batch = self.batches.of(step)
         if not self.model.training:
             self.model.train()
         self.model.step_number, self.model.steps = step, self.steps
         terms = self.model.losses(batch)
-        loss = self.objective.total(terms, step)
-        self.optimisers.step(loss, step)
-        return {"total": loss.item(), **{name: term.item() for name, term in terms.items()}}
-
-    def _batch(self, step: int) -> Sequence[Example]:
-        """Also seeds the step's own draws, such as its dropout and its sample of rules."""
-        seed, size = self.config.train.seed, self.config.train.batch_size
-        rng = random.Random(f"{seed}/step/{step}")
-        _seed_everything(rng.getrandbits(32))
-        epoch, place = divmod(step, self.steps_an_epoch)
-        if epoch != self._epoch:
-            self._epoch = epoch
-            self._order = random.Random(f"{seed}/epoch/{epoch}").sample(self.dataset.train, len(self.dataset.train))
-        batch = self._order[place * size : (place + 1) * size]
-        return self.config.task.augment(batch, self.config.augment, rng) if self._augments else batch
+        self.optimisers.step(self.objective.total(terms, step), step)
+        return {name: term.detach() for name, term in terms.items()}
 
     def checkpoint(self) -> Checkpoint:
         parts: dict[str, Mapping[str, Tensor]] = {"now": self._state(), "adam": self.optimisers.state()}

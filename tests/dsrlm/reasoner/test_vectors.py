@@ -65,7 +65,7 @@ def test_both_engines_train_alike(tiny):
     losses = []
     for engine in ("native", "scallop"):
         trainer = trainer_for(settings | {"reasoner.engine": engine})
-        losses.append([trainer.train_step(step)["answer"] for step in range(6)])
+        losses.append([trainer.train_step(step)["answer"].item() for step in range(6)])
     np.testing.assert_allclose(*losses, rtol=0.01)
 
 
