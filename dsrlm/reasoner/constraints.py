@@ -1,14 +1,36 @@
 """The probability that a story's facts violate an integrity constraint."""
 
-from collections.abc import Sequence
+import functools
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from dsrlm.reasoner.program import FactConstraint, Program
 from dsrlm.reasoner.recompute import recomputed
+from dsrlm.reasoner.tensors import different, spread
+from dsrlm.utils.device import upload
 
 GROUNDINGS_AT_ONCE = 1 << 22
+
+
+class Factor(NamedTuple):
+    """The probability that one of some relations holds between two variables, or that none does."""
+
+    pair: tuple[int, int]
+    negated: bool
+
+
+class Group(NamedTuple):
+    """Constraints that differ only in their relations. The product of its factors violates a grounding."""
+
+    variables: int
+    unequal: tuple[tuple[int, int], ...]
+    factors: tuple[Factor, ...]
+    tables: tuple[Tensor, ...]  # for each factor, [relation, constraint]: 1 for the relations that it reads
 
 
 def violation(program: Program, facts: Tensor, sizes: Sequence[int] | None = None) -> Tensor:
@@ -16,53 +38,63 @@ def violation(program: Program, facts: Tensor, sizes: Sequence[int] | None = Non
 
     `sizes` gives each story's number of entities, which spares a large batch its padding.
     """
-    facts, stride = facts.double(), facts.shape[1]
-    if len(facts) * _groundings(program, stride) <= GROUNDINGS_AT_ONCE:
-        return -torch.expm1(_log_satisfied(program, facts))
-    stories = zip(facts.split(1), sizes or [stride] * len(facts), strict=True)
-    logs = [recomputed(True, facts.device, _log_satisfied, program, own[:, :size, :size]) for own, size in stories]
-    return -torch.expm1(torch.cat(logs))
+    facts, (stories, stride, _, relations) = facts.double(), facts.shape
+    groups = _groups(tuple(program.fact_constraints), program.exclusive, relations, facts.device)
+    if not groups:
+        return facts.new_zeros(stories)
+    if stories * sum(stride**group.variables * group.tables[0].shape[1] for group in groups) <= GROUNDINGS_AT_ONCE:
+        logs = functools.reduce(torch.add, (_log_satisfied(facts, group) for group in groups))
+    else:
+        own_facts = (own[:, :n, :n] for own, n in zip(facts.split(1), sizes or [stride] * stories, strict=True))
+        logs = torch.cat([recomputed(True, facts.device, _in_parts, own, groups) for own in own_facts])
+    return -torch.expm1(logs)
 
 
-def _groundings(program: Program, size: int) -> int:
-    return sum(size**constraint.variables for constraint in program.fact_constraints)
+@functools.lru_cache(maxsize=16)
+def _groups(
+    constraints: tuple[FactConstraint, ...], exclusive: bool, relations: int, device: torch.device
+) -> list[Group]:
+    alike = defaultdict(list)
+    for constraint in constraints:
+        factors, read = zip(*_factors(constraint, exclusive), strict=True)
+        counts = [np.bincount(own, minlength=relations) for own in read]
+        alike[constraint.variables, constraint.unequal, factors].append(counts)
+    return [
+        Group(*shape, upload(np.transpose(counts, (1, 2, 0)), device, np.float64).unbind())
+        for shape, counts in alike.items()
+    ]
 
 
-def _log_satisfied(program: Program, facts: Tensor) -> Tensor:
-    size, by_relation = facts.shape[1], facts.unbind(-1)
-    large = len(facts) * _groundings(program, size) > GROUNDINGS_AT_ONCE
-    different = 1 - torch.eye(size, dtype=facts.dtype, device=facts.device)[None]
-    total = facts.new_zeros(len(facts))
-    for constraint in program.fact_constraints:
-        factors = _factors(constraint, by_relation, different, program.exclusive)
-        step = max(1, GROUNDINGS_AT_ONCE // size ** (constraint.variables - 1))
-        for start in range(0, size, step):  # over the entities that the first variable stands for
-            part = [f[:, start : start + step] if step < f.shape[1] else f for f in factors]
-            total = total + recomputed(large, facts.device, _log_none_holds, *part)
+def _factors(constraint: FactConstraint, exclusive: bool) -> Iterator[tuple[Factor, list[int]]]:
+    """Each with its relations. Where a pair's exclude each other, their probabilities add up in one factor."""
+    for relation, subject, obj in constraint.body:
+        yield Factor((subject, obj), negated=False), [relation]
+    for pair in sorted({atom[1:] for atom in constraint.alternatives}):
+        options = [atom.relation for atom in constraint.alternatives if atom[1:] == pair]
+        for read in [options] if exclusive else [[option] for option in options]:
+            yield Factor(pair, negated=True), read
+
+
+def _in_parts(facts: Tensor, groups: Sequence[Group]) -> Tensor:
+    """One large story: a few constraints at a time, or one constraint for a few entities as its first variable."""
+    size, total = facts.shape[1], facts.new_zeros(1)
+    for group in groups:
+        entities = max(1, GROUNDINGS_AT_ONCE // size ** (group.variables - 1))
+        for tables in zip(*(table.split(max(1, entities // size), 1) for table in group.tables), strict=True):
+            for start in range(0, size, entities):
+                part = (group._replace(tables=tables), slice(start, start + entities))
+                total = total + recomputed(True, facts.device, _log_satisfied, facts, *part)
     return total
 
 
-def _factors(
-    constraint: FactConstraint, by_relation: Sequence[Tensor], different: Tensor, exclusive: bool
-) -> list[Tensor]:
-    """Their product is the probability that a grounding violates the constraint."""
-    variables = constraint.variables
-    factors = [_spread(by_relation[relation], a, b, variables) for relation, a, b in constraint.body]
-    factors += [_spread(different, a, b, variables) for a, b in constraint.unequal]
-    for pair in sorted({atom[1:] for atom in constraint.alternatives}):
-        options = torch.stack([by_relation[atom.relation] for atom in constraint.alternatives if atom[1:] == pair])
-        unmet = (1 - options.sum(0)).clamp(min=0) if exclusive else (1 - options).prod(0)
-        factors.append(_spread(unmet, *pair, variables=variables))
-    return factors
-
-
-def _log_none_holds(violated: Tensor, *factors: Tensor) -> Tensor:
-    for factor in factors:
-        violated = violated * factor
-    return torch.log1p(-violated.clamp(max=1 - 1e-12)).flatten(1).sum(1)
-
-
-def _spread(values: Tensor, subject: int, obj: int, variables: int) -> Tensor:
-    """[story, subject, object] with one axis for each variable, for broadcasting."""
-    shape = [values.shape[1] if variable in (subject, obj) else 1 for variable in range(variables)]
-    return (values if subject < obj else values.transpose(1, 2)).reshape(len(values), *shape)
+def _log_satisfied(facts: Tensor, group: Group, first: slice | None = None) -> Tensor:
+    """`first` limits the entities that the first variable stands for."""
+    factors = []
+    for (pair, negated), table in zip(group.factors, group.tables, strict=True):
+        holds = facts @ table  # unlike indexing, it has a gradient of one kernel, which is deterministic
+        factors.append(spread((1 - holds).clamp(min=0) if negated else holds, pair, group.variables))
+    factors += [spread(different(facts.shape[1], facts.device), pair, group.variables) for pair in group.unequal]
+    if first:
+        factors = [factor[:, first] if factor.shape[1] > 1 else factor for factor in factors]
+    violated = functools.reduce(torch.mul, factors)
+    return torch.log1p(-violated.clamp(max=1 - 1e-12)).sum(tuple(range(1, violated.dim())))

@@ -1,5 +1,6 @@
 """Rules as rows of integers, so that engines can select and group thousands of them at once."""
 
+import functools
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -37,12 +38,14 @@ def encode(clauses: Sequence[Clause]) -> np.ndarray:
 
 def by_shape(rules: np.ndarray) -> Iterator[tuple[Rule, np.ndarray]]:
     """Each pattern of variables, with the rows that have it. Its relations are column numbers."""
-    for shape in np.unique(rules[:, SHAPE]).tolist():
-        rows = np.flatnonzero(rules[:, SHAPE] == shape)
-        head, *body = (
-            Atom(place, variable_at(shape, place, 0), variable_at(shape, place, 1))
-            for place in range(MAX_BODY_ATOMS + 1)
-            if rules[rows[0], place] >= 0
-        )
-        unequal = tuple((a, b) for a in range(4) for b in range(4) if must_differ(shape, a, b))
-        yield Rule(head, tuple(body), unequal), rows
+    shapes = rules[:, SHAPE]
+    for shape in shapes[:1] if (shapes == shapes[:1]).all() else np.unique(shapes):
+        yield _decode(int(shape)), np.flatnonzero(shapes == shape)
+
+
+@functools.cache
+def _decode(shape: int) -> Rule:
+    atoms = (Atom(place, variable_at(shape, place, 0), variable_at(shape, place, 1)) for place in range(SHAPE))
+    head, *body = (atom for atom in atoms if atom.subject != atom.object)  # only an empty place has them equal
+    unequal = tuple((a, b) for a in range(4) for b in range(4) if must_differ(shape, a, b))
+    return Rule(head, tuple(body), unequal)

@@ -13,7 +13,10 @@ from dsrlm.reasoner.encoding import by_shape
 from dsrlm.reasoner.memory import Load
 from dsrlm.reasoner.program import MAX_COUNTED_PROOFS, Program
 from dsrlm.reasoner.provenances import PROVENANCES
+from dsrlm.reasoner.rounds import count_rounds
 from dsrlm.reasoner.sums import Sums
+from dsrlm.reasoner.tensors import on_host
+from dsrlm.utils.device import constant, upload
 from dsrlm.utils.errors import UserError
 
 
@@ -44,35 +47,36 @@ def answer(
     The result is in float64, as the products of a long chain underflow float32. `best_only` allows
     zeros for all but the likeliest relation, which saves most of the search.
     """
-    semiring, load = PROVENANCES[provenance], _checked_load(problem, provenance, k)
+    semiring = PROVENANCES[provenance]
     facts, weights = problem.facts.double(), problem.weights.double()
+    host = on_host(facts, weights)
+    load = _checked_load(problem, *host, provenance, k)
 
     if engine == "scallop":
         arguments = (problem.disjunctions(program), problem.queries, problem.rules)
         answers = scallop.answer(facts, weights, *arguments, provenance, k)
     elif semiring.dense:
-        answers = Sums(problem.rules, program.exclusive, load).answer(facts, problem.sizes, problem.queries, weights)
+        rounds = count_rounds(*host, problem.sizes, problem.rules)
+        sums = Sums(problem.rules, program.exclusive, load)
+        answers = sums.answer(facts, problem.sizes, problem.queries, weights, rounds)
     else:
         best_only = best_only and not semiring.keeps_k_proofs and not program.negations
-        answers = _ProofSearch.apply(facts, weights, program, problem, semiring.search_mode, k, best_only)
+        answers = _ProofSearch.apply(facts, weights, host, program, problem, semiring.search_mode, k, best_only)
 
     if not program.negations:
         return answers
-    heads = torch.tensor(list(program.negations), device=facts.device)
-    said, unproved = answers[:, heads], 1 - answers[:, list(program.negations.values())]
+    heads, denied = constant(tuple(zip(*program.negations.items(), strict=True)), torch.long, facts.device)
+    said, unproved = answers.index_select(1, heads), 1 - answers.index_select(1, denied)
     return answers.index_copy(1, heads, semiring.either(said, unproved))
 
 
-def _checked_load(problem: Problem, provenance: str, k: int) -> Load:
-    for name, values in (("a fact's probability", problem.facts), ("a rule's weight", problem.weights)):
-        if values.numel():
-            low, high = torch.aminmax(values.detach())
-            if not (low >= 0 and high <= 1 + 1e-6):
-                raise FloatingPointError(f"{name} is not a number from 0 to 1")
-    size, relations = problem.facts.shape[2:]
+def _checked_load(problem: Problem, facts: np.ndarray, weights: np.ndarray, provenance: str, k: int) -> Load:
+    for name, values in (("a fact's probability", facts), ("a rule's weight", weights)):
+        if values.size and not (values.min() >= 0 and values.max() <= 1 + 1e-6):
+            raise FloatingPointError(f"{name} is not a number from 0 to 1")
     shapes = {shape: len(rows) for shape, rows in by_shape(problem.rules)}
-    facts = int(problem.facts.flatten(1).count_nonzero(1).max()) if PROVENANCES[provenance].keeps_k_proofs else 0
-    load = Load(size, relations, shapes, problem.weights.dim() == 1, facts)
+    stated = max(map(np.count_nonzero, facts)) if PROVENANCES[provenance].keeps_k_proofs else 0
+    load = Load(facts.shape[2], facts.shape[3], shapes, problem.weights.dim() == 1, int(stated))
     load.check(provenance, k, gradients=torch.is_grad_enabled())
     return load
 
@@ -81,30 +85,26 @@ class _ProofSearch(torch.autograd.Function):
     """Searches on the CPU; the answers and their sparse Jacobian return to the facts' device."""
 
     @staticmethod
-    def forward(ctx: Any, facts: Tensor, weights: Tensor, program: Program, problem: Problem, *options: Any) -> Tensor:
+    def forward(ctx: Any, facts: Tensor, weights: Tensor, *arguments: Any) -> Tensor:
+        (host_facts, host_weights), program, problem, *options = arguments
+        groups = problem.disjunctions(program)
         try:
             answers, *jacobian = answer_batch(
-                facts.detach().cpu().contiguous().numpy(),
-                problem.disjunctions(program),
-                problem.sizes,
-                problem.queries,
-                problem.rules,
-                np.atleast_2d(weights.detach().cpu().contiguous().numpy()),
-                *options,
+                host_facts, groups, problem.sizes, problem.queries, problem.rules, host_weights, *options
             )
         except OverflowError:
             raise UserError(
                 f"an answer has too many proofs to count exactly (at most {MAX_COUNTED_PROOFS} minimal ones, "
                 "and fewer if they are much entangled). Lower k."
             ) from None
-        ctx.jacobian = [torch.from_numpy(part).to(facts.device) for part in jacobian]
+        ctx.jacobian = jacobian
         ctx.shapes = (facts.shape, weights.shape)
-        return torch.from_numpy(answers).to(facts.device)
+        return upload(answers, facts.device, np.float64)
 
     @staticmethod
     def backward(ctx: Any, *upstream: Tensor) -> tuple[Tensor | None, ...]:
-        rows, columns, values = ctx.jacobian
+        rows, columns, values = (upload(part, upstream[0].device, part.dtype) for part in ctx.jacobian)
         counts = [shape.numel() for shape in ctx.shapes]
         gradient = values.new_zeros(sum(counts)).index_add_(0, columns, upstream[0].flatten()[rows] * values)
         parts = (part.view(shape) for part, shape in zip(gradient.split(counts), ctx.shapes, strict=True))
-        return (*parts, None, None, None, None, None)
+        return (*parts, None, None, None, None, None, None)

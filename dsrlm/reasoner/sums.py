@@ -1,8 +1,6 @@
 """The `sum` provenance: all derivations added up, in dense tensors."""
 
-import itertools
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,17 +8,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dsrlm.reasoner.encoding import by_shape
-from dsrlm.reasoner.joins import plan_joins
 from dsrlm.reasoner.memory import Load
-from dsrlm.reasoner.program import Rule
 from dsrlm.reasoner.provenances import FLOAT
+from dsrlm.reasoner.steps import Asked, JoinStep, Step, TableStep
+from dsrlm.reasoner.tensors import weighted_shapes
+from dsrlm.utils.device import upload
 
-LETTERS = "wxyz"
 TOGETHER_BYTES = 1 << 28  # a batch whose activations take more goes story by story
 KEPT_BYTES = 1 << 30  # and if even the results of its rounds take more, the backward pass derives them again
-
-Step = Callable[[Tensor], Tensor]  # applies, once, all the rules of one shape
 
 
 @dataclass(frozen=True)
@@ -29,52 +24,53 @@ class Sums:
     exclusive: bool
     load: Load  # of the batch's largest story
 
-    def answer(self, facts: Tensor, sizes: np.ndarray, queries: np.ndarray, weights: Tensor) -> Tensor:
-        """Facts [story, subject, object, relation] to answers [story, relation]."""
-        kept_rounds = max(1, self.load.entities - 2) if torch.is_grad_enabled() else 1
-        if len(facts) * kept_rounds * self.load.round_bytes() <= TOGETHER_BYTES:
-            derived = self.derive(facts, sizes, self.steps(weights))
-            subjects, objects = torch.from_numpy(queries).to(facts.device).T
-            return derived[torch.arange(len(facts), device=facts.device), subjects, objects]
+    def answer(
+        self, facts: Tensor, sizes: np.ndarray, queries: np.ndarray, weights: Tensor, rounds: np.ndarray
+    ) -> Tensor:
+        """Facts [story, subject, object, relation] to answers [story, relation].
 
-        keep = torch.is_grad_enabled() and FLOAT * self.load.relations * int((sizes**3).sum()) <= KEPT_BYTES
+        Each story has its own number of rounds, so that its batch cannot change its answer.
+        """
+        kept_rounds = int(rounds.max()) if torch.is_grad_enabled() else 1
+        if len(facts) * kept_rounds * self.load.round_bytes() <= TOGETHER_BYTES:
+            return self.together(facts, queries, self.steps(weights), rounds)
+
+        kept_bytes = FLOAT * self.load.relations * int((sizes**2 * (rounds + 1)).sum())
+        keep = torch.is_grad_enabled() and kept_bytes <= KEPT_BYTES
         answers = []
         for story, (own_facts, size) in enumerate(zip(facts.split(1), sizes.tolist(), strict=True)):
             own_weights = weights if self.load.shared_weights else weights[story : story + 1]
-            own_facts = own_facts[:, :size, :size]
-            answers.append(_LargeStory.apply(own_facts, own_weights, self, tuple(queries[story].tolist()), keep))
+            options = (tuple(queries[story].tolist()), int(rounds[story]), keep)
+            answers.append(_LargeStory.apply(own_facts[:, :size, :size], own_weights, self, *options))
         return torch.stack(answers)
 
     def steps(self, weights: Tensor) -> list[Step]:
         return [
-            _table_step(self.rules[rows], weights[rows], self.load.relations)
-            if self.load.uses_table(shape)
-            else _join_step(shape, self.rules[rows], weights[..., rows])
-            for shape, rows in by_shape(self.rules)
+            TableStep(rules, own, self.load.relations) if self.load.uses_table(shape) else JoinStep(shape, rules, own)
+            for shape, rules, own in weighted_shapes(self.rules, weights)
         ]
 
-    def derive(self, facts: Tensor, sizes: np.ndarray, steps: Sequence[Step]) -> Tensor:
-        return deque(self.rounds(facts, sizes, steps), maxlen=1).pop()  # the last round, with no other kept
-
-    def rounds(self, facts: Tensor, sizes: np.ndarray, steps: Sequence[Step]) -> Iterator[Tensor]:
-        """The facts, then the derived atoms after each round, in the same shape.
-
-        Each story counts its own rounds, so that its batch cannot change its answer. It runs enough of
-        them for a chain through all its entities, and on while a round reaches a new atom.
-        """
-        least_rounds = torch.from_numpy(sizes - 2).clamp(min=1).to(facts.device)
-        derived, reached = facts, facts > 0
-        for number in itertools.count(1):
-            yield derived
-            following = self.one_round(facts, derived, steps)
-            live = ((following > 0) & ~reached).flatten(1).any(1) | (number <= least_rounds)
-            if not live.any():
-                break
-            reached = reached | (following > 0)
-            derived = torch.where(live[:, None, None, None], following, derived)
+    def together(self, facts: Tensor, queries: np.ndarray, steps: Sequence[Step], rounds: np.ndarray) -> Tensor:
+        """All stories at once. Of each one's last round, only the queried pair is computed."""
+        derived = facts
+        for number in range(1, rounds.max()):
+            following, live = self.one_round(facts, derived, steps), number < rounds
+            if not live.all():
+                following = following.where(upload(live[:, None, None, None], facts.device, bool), derived)
+            derived = following
+        asked = Asked.of(queries, facts)
+        total = asked.pick(facts)
+        for step in steps:
+            total = step.add_asked(total, derived, asked)
+        return self.bounded(total)
 
     def one_round(self, facts: Tensor, derived: Tensor, steps: Sequence[Step]) -> Tensor:
-        total = sum((step(derived) for step in steps), facts)
+        total = facts
+        for step in steps:
+            total = step.add(total, derived)
+        return self.bounded(total)
+
+    def bounded(self, total: Tensor) -> Tensor:
         return total / total.sum(-1, keepdim=True).clamp(min=1) if self.exclusive else total.clamp(max=1)
 
 
@@ -85,17 +81,17 @@ class _LargeStory(torch.autograd.Function):
     """
 
     @staticmethod
-    def forward(ctx: Any, facts: Tensor, weights: Tensor, sums: Sums, query: tuple[int, int], keep: bool) -> Tensor:
+    def forward(ctx: Any, facts: Tensor, weights: Tensor, sums: Sums, *options: Any) -> Tensor:
         ctx.save_for_backward(facts, weights)
-        ctx.sums, ctx.query = sums, query
-        ctx.history = _history(sums, facts, weights) if keep else None
-        derived = ctx.history[-1] if keep else sums.derive(facts, np.array([facts.shape[1]]), sums.steps(weights))
-        return derived[0][query].clone()
+        ctx.sums, (ctx.query, ctx.rounds, keep) = sums, options
+        history = _history(sums, facts, weights, ctx.rounds, keep)
+        ctx.history = history if keep else None
+        return history[-1][0][ctx.query].clone()
 
     @staticmethod
     def backward(ctx: Any, *upstream: Tensor) -> tuple[Tensor | None, ...]:
         facts, weights = (tensor.detach() for tensor in ctx.saved_tensors)
-        history = ctx.history or _history(ctx.sums, facts, weights)
+        history = ctx.history or _history(ctx.sums, facts, weights, ctx.rounds, keep=True)
         to_facts, to_weights, to_derived = torch.zeros_like(facts), torch.zeros_like(weights), torch.zeros_like(facts)
         to_derived[0][ctx.query] = upstream[0]
         with torch.enable_grad():
@@ -109,50 +105,13 @@ class _LargeStory(torch.autograd.Function):
                 to_facts += slopes[0]
                 to_weights += slopes[1]
                 to_derived = slopes[2]
-        return to_facts + to_derived, to_weights, None, None, None
+        return to_facts + to_derived, to_weights, None, None, None, None
 
 
-def _history(sums: Sums, facts: Tensor, weights: Tensor) -> list[Tensor]:
-    """The result of each round. They share one block of memory where they can, so that none pins the heap."""
-    size = facts.shape[1]
-    block = facts.new_empty(size, *facts.shape)
-    rounds = sums.rounds(facts, np.array([size]), sums.steps(weights))
-    return [block[number].copy_(derived) if number < size else derived for number, derived in enumerate(rounds)]
-
-
-def _table_step(rules: np.ndarray, weights: Tensor, count: int) -> Step:
-    relations = torch.from_numpy(rules).to(weights.device)
-    cells = (relations[:, 1] * count + relations[:, 2], relations[:, 0])
-    table = weights.new_zeros(count * count, count).index_put(cells, weights, accumulate=True)
-
-    def apply(derived: Tensor) -> Tensor:
-        chains = torch.einsum("bwyi,byxj->bwxij", derived, derived)  # from w by relation i, then to x by relation j
-        return chains.flatten(3) @ table * _different(derived)[..., None]
-
-    return apply
-
-
-def _join_step(shape: Rule, rules: np.ndarray, weights: Tensor) -> Step:
-    relations = torch.from_numpy(rules).to(weights.device)
-    first, *joins = plan_joins(shape)
-
-    def apply(derived: Tensor) -> Tensor:
-        # In the equations, b numbers the stories and m the rules.
-        operands = [derived[..., relations[:, atom.relation]] for atom in shape.body]
-        operands += [_different(derived)[None, ..., None]] * len(shape.unequal)
-        joined, axes = operands[first.operand], _axes(first.kept)
-        for join in joins:
-            equation = f"{axes},{_axes(join.variables)}->{_axes(join.kept)}"
-            joined, axes = torch.einsum(equation, joined, operands[join.operand]), _axes(join.kept)
-        heads = torch.einsum(f"{axes}->{_axes(shape.head[1:])}", joined)
-        return torch.zeros_like(derived).index_add(3, relations[:, 0], heads * weights[..., None, None, :])
-
-    return apply
-
-
-def _axes(variables: Iterable[int]) -> str:
-    return f"b{''.join(LETTERS[variable] for variable in variables)}m"
-
-
-def _different(derived: Tensor) -> Tensor:
-    return 1 - torch.eye(derived.shape[1], dtype=derived.dtype, device=derived.device)
+def _history(sums: Sums, facts: Tensor, weights: Tensor, rounds: int, keep: bool) -> Sequence[Tensor]:
+    """The facts and each round's result, or only the last. They share one block, so that none pins the heap."""
+    block, steps = facts.new_empty(rounds + 1 if keep else 1, *facts.shape).unbind(), sums.steps(weights)
+    derived = block[0].copy_(facts)
+    for number in range(1, rounds + 1):
+        derived = block[number if keep else 0].copy_(sums.one_round(facts, derived, steps))
+    return block

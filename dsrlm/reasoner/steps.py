@@ -1,0 +1,87 @@
+"""One application, under `sum`, of all the rules of one shape."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dsrlm.reasoner.joins import plan_joins
+from dsrlm.reasoner.program import Rule
+from dsrlm.reasoner.tensors import different
+from dsrlm.utils.device import upload
+
+LETTERS = "wxyz"
+
+
+class Asked(NamedTuple):
+    """Pairs of entities, numbered through the whole batch."""
+
+    pairs: Tensor  # [story] the queried one
+    links: Tensor  # [2, story, entity], flat: from the query's subject to each entity, and from each to its object
+    different: Tensor | None  # [story, 1] whether the query has two entities. None if all do
+
+    @classmethod
+    def of(cls, queries: np.ndarray, facts: Tensor) -> "Asked":
+        stories, size = facts.shape[:2]
+        numbers, story = np.arange(stories * size * size).reshape(stories, size, size), np.arange(stories)
+        subjects, objects = queries.T
+        parts = (numbers[story, subjects, objects], numbers[story, subjects], numbers[story, :, objects])
+        both, two = upload(np.concatenate(parts, axis=None), facts.device), subjects != objects
+        return cls(both[:stories], both[stories:], None if two.all() else upload(two[:, None], facts.device, bool))
+
+    def pick(self, atoms: Tensor) -> Tensor:
+        """[story, subject, object, relation] to [story, relation]."""
+        return atoms.flatten(0, 2).index_select(0, self.pairs)
+
+
+class TableStep:
+    """Composites, as one table from two relations to a third."""
+
+    def __init__(self, rules: np.ndarray, weights: Tensor, relations: int) -> None:
+        cells = upload((rules[:, 1] * relations + rules[:, 2]) * relations + rules[:, 0], weights.device)
+        self.table = weights.new_zeros(relations**3).index_add_(0, cells, weights).view(-1, relations)
+
+    def add(self, total: Tensor, derived: Tensor) -> Tensor:
+        stories, size, _, relations = derived.shape
+        # [story, w, i, x, j]: from w by relation i, then to x by relation j.
+        chains = derived.mT.reshape(stories, -1, size).bmm(derived.flatten(2))
+        chains = chains.view(stories, size, relations, size, relations).transpose(2, 3).reshape(-1, relations**2)
+        return total.addcmul(chains.mm(self.table).view(derived.shape), different(size, derived.device))
+
+    def add_asked(self, total: Tensor, derived: Tensor, asked: Asked) -> Tensor:
+        stories, size, _, relations = derived.shape
+        first, second = derived.flatten(0, 2).index_select(0, asked.links).view(2, stories, size, relations).unbind()
+        chains = first.mT.bmm(second).flatten(1)
+        return total.addmm(chains if asked.different is None else chains * asked.different, self.table)
+
+
+class JoinStep:
+    """Rules of any shape, each joined on its own."""
+
+    def __init__(self, shape: Rule, rules: np.ndarray, weights: Tensor) -> None:
+        self.shape, self.weights = shape, weights[..., None, None, :]
+        self.heads, *self.body = upload(rules.T[: 1 + len(shape.body)], weights.device)
+
+    def add(self, total: Tensor, derived: Tensor) -> Tensor:
+        # In the equations, b numbers the stories and m the rules.
+        operands = [derived.index_select(3, relations) for relations in self.body]
+        operands += [different(derived.shape[1], derived.device)] * len(self.shape.unequal)
+        first, *joins = plan_joins(self.shape)
+        joined, axes = operands[first.operand], _axes(first.kept)
+        for join in joins:
+            equation = f"{axes},{_axes(join.variables)}->{_axes(join.kept)}"
+            joined, axes = torch.einsum(equation, joined, operands[join.operand]), _axes(join.kept)
+        heads = torch.einsum(f"{axes}->{_axes(self.shape.head[1:])}", joined)
+        return total.index_add(3, self.heads, heads * self.weights)
+
+    def add_asked(self, total: Tensor, derived: Tensor, asked: Asked) -> Tensor:
+        return total + asked.pick(self.add(torch.zeros_like(derived), derived))
+
+
+Step = TableStep | JoinStep
+
+
+def _axes(variables: Iterable[int]) -> str:
+    return f"b{''.join(LETTERS[variable] for variable in variables)}m"
