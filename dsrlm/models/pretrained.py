@@ -73,8 +73,9 @@ class LanguageModel:
             logits = self.model(encoder_outputs=(read.expand(len(words), -1, -1),), labels=targets).logits
         else:
             opening = self.model(input_ids=prompt, use_cache=True)
-            opening.past_key_values.batch_repeat_interleave(len(words))
-            rest = self.model(input_ids=targets, past_key_values=opening.past_key_values).logits
+            cache = "cache" if "cache" in opening else "past_key_values"  # its name in older transformers
+            opening[cache].batch_repeat_interleave(len(words))
+            rest = self.model(input_ids=targets, **{cache: opening[cache]}).logits
             logits = torch.cat([opening.logits[:, -1:].expand(len(words), -1, -1), rest[:, :-1]], dim=1)
         chosen = logits.log_softmax(-1).gather(2, targets[..., None])[..., 0].cpu()
         return torch.stack([row[: len(ids)].sum() for row, ids in zip(chosen, options, strict=True)])

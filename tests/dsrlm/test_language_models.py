@@ -33,6 +33,7 @@ def slow_log_probability(language, word):
     return total
 
 
+@pytest.mark.filterwarnings("error::FutureWarning")  # how transformers announces that an argument will go
 @pytest.mark.parametrize("kind", ["bert", "gpt", "t5"])
 def test_words_of_several_tokens_are_scored_by_the_chain_rule(tiny, kind):
     language = LanguageModel("model", tiny[kind], "cpu")
