@@ -55,12 +55,35 @@ def check_dropout_acts(network: Any, ids: Tensor, name: str) -> None:
 def lowest_layers(network: Any, count: int, name: str) -> nn.ModuleList:
     """The modules of that many layers. XLM keeps each part of a layer in a list of its own."""
     depth = network.config.num_hidden_layers
-    stacks = list(_lists_of_length(network, depth))
-    if count and not stacks:
-        raise UserError(f"model.frozen_layers must be 0: the layers of {name} share weights or form no single stack")
     if count >= depth:
         raise UserError(f"model.frozen_layers must be less than the {depth} layers of {name}")
+    if count and network.config.model_type == "albert" and network.config.num_hidden_groups == 1:
+        return _untie_lowest_layers(network.encoder, count)
+    stacks = list(_lists_of_length(network, depth))
+    if count and not stacks:
+        raise UserError(
+            f"the layers of {name} share weights or form no single stack, so the lowest cannot be frozen. "
+            "Set model.frozen_layers to 0."
+        )
     return nn.ModuleList(layer for stack in stacks for layer in stack[:count])
+
+
+def _untie_lowest_layers(encoder: Any, count: int) -> nn.ModuleList:
+    """ALBERT applies one layer again and again. The lowest applications get a copy of their own."""
+    layers = encoder.albert_layer_groups = _TwoLayers(encoder.albert_layer_groups[0], count)
+    encoder.config.num_hidden_groups = encoder.config.num_hidden_layers  # so that it asks for each layer by number
+    return nn.ModuleList([encoder.embedding_hidden_mapping_in, layers.lower])
+
+
+class _TwoLayers(nn.Module):
+    """Stands for a list of layers. A true list would put the same weights in a checkpoint under several names."""
+
+    def __init__(self, layer: nn.Module, lower_count: int) -> None:
+        super().__init__()
+        self.lower, self.upper, self.lower_count = copy.deepcopy(layer), layer, lower_count
+
+    def __getitem__(self, number: int) -> nn.Module:
+        return self.lower if number < self.lower_count else self.upper
 
 
 def _lists_of_length(module: nn.Module, length: int) -> Iterator[nn.ModuleList]:
@@ -73,7 +96,7 @@ def _lists_of_length(module: nn.Module, length: int) -> Iterator[nn.ModuleList]:
 
 
 def allow_autocast(network: Any) -> None:
-    """DeBERTa v1 masks bf16 scores with the lowest number of its queries' type, which a bias has made fp32."""
+    """DeBERTa v1 masks 16-bit scores with the lowest number of its queries' type, which a bias has made fp32."""
     if network.config.model_type != "deberta":
         return
     for module in network.modules():
