@@ -163,7 +163,10 @@ class Train(Section):
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """`cpu` or `cuda`. `auto` takes a GPU if there is one."""
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
-    """Of the encoder: `fp32` or `bf16`. `auto` is bf16 where the hardware has it. A GPU evaluates in fp32."""
+    """Of the encoder: `fp32`, `bf16` or `fp16`. `auto` is bf16 where the hardware has it, and else fp16 on a GPU and
+    fp32 on a CPU. A GPU evaluates in fp32."""
+    deterministic: bool = False
+    """Allows only torch's deterministic algorithms, so that a training repeats to the bit on a GPU too."""
     threads: Count | Literal["auto"] = "auto"
     """CPU threads. In a trial, its `resources.cpus`."""
 

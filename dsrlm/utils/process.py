@@ -19,6 +19,8 @@ ENVIRONMENT = {
     # On a CPU, torch caches a kernel for each shape of batch. At their default size the caches grow to gigabytes.
     "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "64",
     "LRU_CACHE_CAPACITY": "64",
+    # cuBLAS's condition for repeatable results. It is read once, so a worker needs it before any trial asks for them.
+    "CUBLAS_WORKSPACE_CONFIG": ":4096:8",
 }
 on_new_call: list[Callable[[], None]] = []
 
@@ -60,13 +62,14 @@ def borrowed_environment() -> Iterator[None]:
 
 @contextlib.contextmanager
 def borrowed_randomness() -> Iterator[None]:
-    """The caller gets back its random streams, and torch its number of threads. It imports neither library."""
+    """The caller gets back its random streams, and torch its threads and determinism. It imports neither library."""
     with contextlib.ExitStack() as stack:
         stack.callback(random.setstate, random.getstate())
         if numpy := sys.modules.get("numpy"):
             stack.callback(numpy.random.set_state, numpy.random.get_state())
         if torch := sys.modules.get("torch"):
             stack.callback(torch.set_num_threads, torch.get_num_threads())
+            stack.callback(torch.set_deterministic_debug_mode, torch.get_deterministic_debug_mode())
             gpus = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []
             stack.enter_context(torch.random.fork_rng(gpus))
             stack.enter_context(torch.enable_grad())

@@ -1,11 +1,11 @@
 """What a cluster has and what a trial takes. Known for this machine without starting Ray."""
 
-import os
-import shutil
-import subprocess
-from typing import NamedTuple
+import functools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from dsrlm.config.sections import Train
+from dsrlm.utils import machine
 from dsrlm.utils.errors import UserError
 from harness.spec.schema import ResourceRequest
 
@@ -15,22 +15,35 @@ class Resources(NamedTuple):
     gpus: float
 
 
-Capacity = list[Resources]  # one for each node
+class Node(NamedTuple):
+    cpus: int
+    gpus: int
+    gpu_fault: str = ""  # why its GPUs cannot be used, which matters only to a study that would use them
 
 
-def this_machine() -> Resources:
-    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    if not shutil.which("nvidia-smi"):
-        return Resources(cpus, 0)
-    listing = subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True).stdout
-    gpus = sum(line.startswith("GPU ") for line in listing.splitlines())
-    if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
-        gpus = min(gpus, len([device for device in visible.split(",") if device not in ("", "-1", "NoDevFiles")]))
-    return Resources(cpus, gpus)
+Capacity = Sequence[Node | Resources]
+
+
+@functools.cache  # an nvidia-smi that hangs is waited for once
+def local_gpus() -> tuple[list[machine.Gpu], str]:
+    """Or else why they cannot be used."""
+    try:
+        return machine.gpus(), ""
+    except UserError as error:
+        return [], str(error)
+
+
+def this_machine() -> Any:
+    gpus, fault = local_gpus()
+    return Node(machine.cpus().amount, len(gpus), fault)
 
 
 def has_gpu(capacity: Capacity) -> bool:
-    return any(node.gpus for node in capacity)
+    return any(node.gpus or _fault(node) for node in capacity)
+
+
+def _fault(node: Node | Resources) -> str:
+    return node.gpu_fault if isinstance(node, Node) else ""
 
 
 def resources_of(request: ResourceRequest, train: Train, capacity: Capacity) -> Resources:
@@ -43,6 +56,8 @@ def resources_of(request: ResourceRequest, train: Train, capacity: Capacity) -> 
         raise UserError(f"resources.gpus is {resources.gpus:g}, but a training uses one GPU. Ask for 1, or a fraction.")
     if train.device != "auto" and (train.device == "cuda") != bool(resources.gpus):
         raise UserError(f"train.device is {train.device}, but resources.gpus is {resources.gpus:g}. Remove one.")
+    if resources.gpus and (fault := _fault(capacity[0])):
+        raise UserError(fault)
     if resources.gpus and not has_gpu(capacity):
         raise UserError(
             f"resources.gpus is {resources.gpus:g}, but there is no GPU. Set it to 0, or add a without_gpu part."

@@ -7,14 +7,16 @@ import os
 import secrets
 import signal
 import socket
+import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from dsrlm.utils import machine
 from dsrlm.utils.digests import Code, code_changes, read_code, running_code
 from dsrlm.utils.environment import environment
 from dsrlm.utils.errors import UserError
-from harness.spec.resources import Capacity, Resources, this_machine
+from harness.spec.resources import Resources, local_gpus
 from harness.tune.compat import disable_metadata_query
 from harness.tune.reaper import reaping
 
@@ -35,10 +37,11 @@ QUIET = {
 }
 SILENT = {"logging_level": logging.ERROR, "log_to_driver": False}
 LONGEST_TEMP_PATH = 24  # Ray's sockets lie below it, and a socket's whole path has about 107 bytes
+LARGEST_STORE = (2 if sys.platform == "darwin" else 8) * machine.GIB  # Ray may refuse a larger one
 
 
 @contextlib.contextmanager
-def connect(address: str | None) -> Iterator[Capacity]:
+def connect(address: str | None) -> Iterator[list[Resources]]:
     os.environ.update(QUIET)
     if address is None:
         os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # binds loopback, on Linux too; read at import
@@ -52,8 +55,7 @@ def connect(address: str | None) -> Iterator[Capacity]:
             stack.callback(ray.shutdown)
             _join(address)
         else:
-            root = tempfile.gettempdir() if len(tempfile.gettempdir().encode()) <= LONGEST_TEMP_PATH else "/tmp"
-            scratch = tempfile.mkdtemp(prefix="ray", dir=root)
+            scratch = tempfile.mkdtemp(prefix="ray", dir=temp_root())
             stack.enter_context(reaping(scratch))
             stack.callback(ray.shutdown)
             _start(scratch)
@@ -62,7 +64,13 @@ def connect(address: str | None) -> Iterator[Capacity]:
         yield capacity()
 
 
-def capacity() -> Capacity:
+def temp_root() -> str:
+    """Windows has no /tmp, and no need of it, as Ray uses no socket files there."""
+    usual = tempfile.gettempdir()
+    return usual if sys.platform == "win32" or len(usual.encode()) <= LONGEST_TEMP_PATH else "/tmp"
+
+
+def capacity() -> list[Resources]:
     import ray
 
     resources = [node["Resources"] for node in ray.nodes() if node["Alive"]]
@@ -132,6 +140,11 @@ def _join(address: str) -> None:
 def _start(scratch: str) -> None:
     import ray
 
-    cpus, gpus = this_machine()
+    # Ray's own counts miss SLURM's allocation, nested cgroups and MIG slices.
+    gpus, memory = local_gpus()[0], machine.memory().amount
+    if gpus:
+        os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(gpu.id for gpu in gpus)  # which Ray hands out one by one
+    store = min(memory // 8, LARGEST_STORE)
+    sizes = {"num_cpus": machine.cpus().amount, "num_gpus": len(gpus), "object_store_memory": store}
     disable_metadata_query()
-    ray.init("local", num_cpus=cpus, num_gpus=int(gpus), _temp_dir=scratch, **SILENT)
+    ray.init("local", **sizes, _memory=memory - store, _temp_dir=scratch, **SILENT)

@@ -224,7 +224,7 @@ CHANGES = {
 TESTED_ELSEWHERE = """
 plugins model.extractor
 data.task data.path data.program data.pool data.clean model.vectors rules.init rules.file rules.prompt_model
-reasoner.engine prompt.shots prompt.chain_of_thought prompt.rules train.device train.threads
+reasoner.engine prompt.shots prompt.chain_of_thought prompt.rules train.device train.threads train.deterministic
 """
 
 
