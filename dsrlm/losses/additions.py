@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 )
 def rule_sparsity(step: "Step") -> "Tensor":
     """The total weight of the learnt templates, which clears out the rules that no story needs."""
-    return step.rule_weights[step.model.rules.sampled].sum()
+    return step.model.rules.at(step.model.rules.sampled).sum()
 
 
 class AnchorSettings(PartSettings):
@@ -46,17 +46,18 @@ def anchor(step: "Step") -> "Tensor":
     A model can meet this in the wrong direction, and use another relation as its code for the right one.
     `anchor_by_gender` stops that: the word can only describe someone of its own gender.
     """
-    import torch
+    from dsrlm.utils.device import upload
 
     by_gender = step.config["loss.anchor_by_gender"] and "loss.anchor_by_gender" not in step.model.unused
     numbers = {name.lower(): number for number, name in enumerate(step.program.relations)}
-    anchors = [
-        (row, relation, *directions[0], *directions[-1])
+    _, size, _, relations = step.facts.shape
+    cells = [
+        ((row * size + subject) * size + obj) * relations + relation
         for row, example in enumerate(step.batch)
         for relation, directions in _stated_relations(example, step.program, numbers, by_gender)
+        for subject, obj in (directions[0], directions[-1])
     ]
-    rows, relation, a, b, c, d = torch.tensor(anchors, dtype=torch.long, device=step.facts.device).reshape(-1, 6).T
-    likelier = torch.maximum(step.facts[rows, a, b, relation], step.facts[rows, c, d, relation])
+    likelier = step.facts.flatten().index_select(0, upload(cells, step.facts.device)).view(-1, 2).amax(1)
     return -likelier.add(TINY).log().sum() / len(step.batch)
 
 
@@ -92,8 +93,11 @@ def distractor(step: "Step") -> "Tensor":
     """Facts between the people of different attached stories."""
     from torch.nn.functional import softplus
 
+    from dsrlm.utils.device import upload
+
     strangers = [number for number, (a, b) in enumerate(step.extraction.pairs) if a.story != b.story]
-    return softplus(step.extraction.logits[strangers].logsumexp(-1)).sum().to(step.facts) / len(step.batch)
+    logits = step.extraction.logits.index_select(0, upload(strangers, step.facts.device))
+    return softplus(logits.logsumexp(-1)).sum() / len(step.batch)
 
 
 def _check_has_facts(config: Config, dataset: Dataset, test_rows: Sequence[Example]) -> None:

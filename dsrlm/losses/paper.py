@@ -33,17 +33,22 @@ def without_learnt_templates(config: Config, key: str) -> Iterator[Unused]:
 @register_loss("answer", setting="w1", weight=1.0)
 def answer(step: "Step") -> "Tensor":
     """Binary cross-entropy of the final answer."""
-    asked = step.answers.new_zeros(step.answers.shape)
-    target = asked.clone()
+    import numpy as np
+
+    from dsrlm.utils.device import upload
+
+    asked, target = marks = np.zeros((2, *step.answers.shape), dtype=bool)
+    positive = np.array(step.program.positive_relations)
     for row, example in enumerate(step.batch):
         if example.hypothesis:
             relation = step.program.numbers[example.hypothesis]
             asked[row, relation] = 1
             target[row, relation] = example.label == "true"
         else:
-            asked[row, step.program.positive_relations] = 1
+            asked[row, positive] = 1
             target[row, step.program.numbers[example.label]] = 1
-    return (cross_entropy(step.answers, target) * asked).sum() / len(step.batch)
+    is_asked, is_true = upload(marks, step.answers.device, bool)
+    return cross_entropy(step.answers, is_true).mul(is_asked).sum() / len(step.batch)
 
 
 def _no_fact_to_constrain(config: Config) -> Iterator[Unused]:
@@ -71,4 +76,4 @@ def _no_rule_to_constrain(config: Config) -> Iterator[Unused]:
 @register_loss("rule_constraints", weight=0.01, uses=(), unused=_no_rule_to_constrain)
 def rule_constraints(step: "Step") -> "Tensor":
     """The expected number of rules that violate a constraint."""
-    return step.rule_weights[step.model.rules.violating].sum()
+    return step.model.rules.at(step.model.rules.violating).sum()

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -12,6 +13,7 @@ from dsrlm.config.sections import Config
 from dsrlm.models.encoders import Encoder
 from dsrlm.reasoner.program import Program
 from dsrlm.tasks.base import Dataset, Example
+from dsrlm.utils.device import CPU, upload
 
 NO_ANSWER = "none"
 
@@ -102,10 +104,11 @@ def finite(outputs: Tensor) -> Tensor:
     return outputs
 
 
-def true_graph(batch: Sequence[Example], program: Program) -> Tensor:
+def true_graph(batch: Sequence[Example], program: Program, device: torch.device = CPU) -> Tensor:
     """[story, subject, object, relation], all zero for a story that lists no facts."""
     size = max(len(example.story.entities) for example in batch)
-    graph = torch.zeros(len(batch), size, size, len(program.relations), dtype=torch.float64)
-    cells = [(row, a, b, program.numbers[name]) for row, example in enumerate(batch) for a, b, name in example.facts]
-    graph[torch.tensor(cells, dtype=torch.long).reshape(-1, 4).unbind(1)] = 1
-    return graph
+    graph = np.zeros((len(batch), size, size, len(program.relations)), dtype=bool)
+    for row, example in enumerate(batch):
+        for subject, obj, name in example.facts:
+            graph[row, subject, obj, program.numbers[name]] = True
+    return upload(graph, device, bool).double()

@@ -26,8 +26,9 @@ def load_pretrained(key: str, name: str, auto_class: str) -> tuple[Any, Any]:
             torch.default_generator.manual_seed(0)
             if auto_class == "language":
                 auto_class = _language_class(transformers.AutoConfig.from_pretrained(source, **options))
+            # With `use_kernels`, a model on a GPU downloads code from the Hub and runs it.
             model, loading = getattr(transformers, auto_class).from_pretrained(
-                source, dtype=torch.float32, output_loading_info=True, **options
+                source, dtype=torch.float32, output_loading_info=True, use_kernels=False, **options
             )
         tokenizer = transformers.AutoTokenizer.from_pretrained(source, **options)
     except (OSError, ValueError, SafetensorError) as error:

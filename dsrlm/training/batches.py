@@ -12,9 +12,11 @@ from dsrlm.config.sections import Config
 from dsrlm.tasks.base import Example
 
 
-def seed_everything(seed: int) -> None:
+def seed_everything(seed: int, gpu: bool = True) -> None:
     """Our own parts draw from torch alone, but a plugin may use any of the three."""
-    torch.manual_seed(seed)
+    torch.default_generator.manual_seed(seed)
+    if gpu:  # where none is in use, this takes longer than making a batch
+        torch.cuda.manual_seed_all(seed)
     random.seed(seed)
     np.random.seed(seed)
 
@@ -30,7 +32,7 @@ class Batches:
         """Also seeds the step's own draws, such as its dropout and its sample of rules."""
         seed, size = self.config.train.seed, self.config.train.batch_size
         rng = random.Random(f"{seed}/step/{step}")
-        seed_everything(rng.getrandbits(32))
+        seed_everything(rng.getrandbits(32), gpu=self.config.train.device == "cuda")
         epoch, place = divmod(step, self.steps_an_epoch)
         if epoch != self._epoch:
             self._epoch = epoch

@@ -7,6 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+CPU = torch.device("cpu")
+REDUCED_PRECISIONS = {"bf16": torch.bfloat16, "fp16": torch.float16}
+
 
 def upload(values: Any, device: torch.device, dtype: Any = np.int64) -> Tensor:
     """A copy from ordinary memory, as by `torch.tensor` or a list of indices, waits for all the work before it."""

@@ -87,15 +87,14 @@ def test_freezing_takes_a_whole_layer_and_the_word_embeddings(backbones, family)
     assert embeddings_learn and not learning({})[1]
 
 
-@pytest.mark.parametrize(("family", "layers", "message"), [("albert", 1, "share weights"), ("bert", 2, "the 2 layers")])
-def test_layers_that_cannot_be_frozen_are_refused(backbones, family, layers, message):
-    with pytest.raises(UserError, match=message):
-        encoder_of(backbones[family], {"model.frozen_layers": layers})
+def test_freezing_every_layer_is_refused(backbones):
+    with pytest.raises(UserError, match="the 2 layers"):
+        encoder_of(backbones["bert"], {"model.frozen_layers": 2})
 
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_bf16_acts_and_stays_close_to_fp32(backbones, family):
-    frozen = {"model.frozen_layers": int(family != "albert")}
+    frozen = {"model.frozen_layers": 1}
     exact = encoder_of(backbones[family], frozen)(TEXTS).states
     encoder = encoder_of(backbones[family], frozen | {"train.precision": "bf16"})
     rounded = encoder(TEXTS).states

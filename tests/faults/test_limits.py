@@ -9,8 +9,9 @@ import torch
 
 from benchmarks.limits import GRAPH, LSTM, TABLE, Reasoning, Training, addition, by, measure
 from dsrlm.config.settings import parse_assignments
-from dsrlm.models import encoders, pieces
+from dsrlm.models import lstm, transformer
 from dsrlm.models.baselines import prompted, readers
+from dsrlm.models.encoded import Encoded, pieces
 from dsrlm.models.extractors import base as extractor
 from dsrlm.models.extractors import windows
 from dsrlm.plugins.loading import read_config
@@ -165,12 +166,12 @@ def test_a_recomputed_pass_replays_its_dropout(tiny, monkeypatch):
         torch.manual_seed(0)
         encoder.zero_grad()
         passes = []
-        with encoder.backbone.network.register_forward_pre_hook(lambda *_: passes.append(1)):
+        with encoder.backbone.network.embeddings.register_forward_pre_hook(lambda *_: passes.append(1)):
             encoder(["her son left. " * 5]).states[..., 0].sum().backward()
         return len(passes), [p.grad for p in encoder.parameters() if p.requires_grad]
 
     kept = step()
-    monkeypatch.setitem(encoders.KEPT_BYTES, "cpu", 0)
+    monkeypatch.setitem(transformer.KEPT_BYTES, "cpu", 0)
     recomputed = step()
     assert (kept[0], recomputed[0]) == (1, 2)
     torch.testing.assert_close(recomputed[1], kept[1])
@@ -178,10 +179,10 @@ def test_a_recomputed_pass_replays_its_dropout(tiny, monkeypatch):
 
 def test_a_bilstm_reads_texts_alone_as_it_reads_them_packed(monkeypatch):
     torch.manual_seed(0)
-    lstm, encoded = encoders.BiLstm(4, 3), encoders.Encoded(torch.randn(2, 5, 4), [[1, 2], [1, 2, 3, 4, 5]])
-    packed = lstm(encoded).states
-    monkeypatch.setattr(encoders, "PACKED_STEPS", 0)
-    torch.testing.assert_close(lstm(encoded).states, packed)
+    network, encoded = lstm.BiLstm(4, 3), Encoded(torch.randn(2, 5, 4), [[1, 2], [1, 2, 3, 4, 5]])
+    packed = network(encoded).states
+    monkeypatch.setattr(lstm, "PACKED_STEPS", 0)
+    torch.testing.assert_close(network(encoded).states, packed)
 
 
 def test_the_relation_network_is_the_mean_of_its_mlp_over_pairs():

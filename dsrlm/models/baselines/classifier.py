@@ -11,6 +11,7 @@ from dsrlm.models.base import Model, Prediction, finite
 from dsrlm.models.pieces import story_pieces
 from dsrlm.reasoner.recompute import recomputed
 from dsrlm.tasks.base import Dataset, Example
+from dsrlm.utils.device import upload
 
 
 class Classifier(Model):
@@ -26,7 +27,7 @@ class Classifier(Model):
         parts, device = list(story_pieces(batch)), next(self.parameters()).device
         features = [recomputed(len(parts) > 1, device, self.features, part) for part in parts]
         logits = self.output(torch.cat(features))
-        targets = torch.tensor([self.labels.index(row.label) for row in batch], device=logits.device)
+        targets = upload([self.labels.index(row.label) for row in batch], logits.device)
         return {"answer": nn.functional.cross_entropy(logits, targets)}
 
     def predict(self, batch: Sequence[Example]) -> list[Prediction]:

@@ -2,13 +2,17 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from dsrlm.config.sections import Config
 from dsrlm.models.baselines.classifier import Classifier, mlp
-from dsrlm.models.encoders import BiLstm, Encoded, Encoder
+from dsrlm.models.encoded import Encoded
+from dsrlm.models.encoders import Encoder
+from dsrlm.models.lstm import BiLstm
 from dsrlm.tasks.base import Dataset, Example
+from dsrlm.utils.device import upload
 
 MAC_STEPS = 4
 
@@ -32,16 +36,16 @@ class TextClassifier(Classifier):
         encoded = self.encoder(texts)
         encoded = encoded._replace(states=self.project(encoded.states) * encoded.mask[..., None])
 
-        def entity(number: int, wanted: int) -> Tensor:
-            spans = [
-                encoded.tokens(number, start, end) for e, start, end in batch[number].story.mentions if e == wanted
-            ]
-            # One look-up: the gradient of each would be the size of the whole batch.
-            tokens = [token for _, first, last in spans for token in range(first, last)]
-            states: Tensor = encoded.states[number, tokens if spans else [0]]
-            return states.mean(0)
-
-        query = self.query(torch.stack([torch.cat([entity(n, e) for e in row.query]) for n, row in enumerate(batch)]))
+        # Each queried entity is the mean of the tokens of its mentions, or the first token if it has none.
+        shares = np.zeros((len(batch), 2, encoded.states.shape[1]), dtype=np.float32)
+        for number, row in enumerate(batch):
+            for entity, start, end in row.story.mentions:
+                if entity in row.query:
+                    _, first, last = encoded.tokens(number, start, end)
+                    shares[number, row.query.index(entity), first:last] += 1
+        shares[~shares.any(-1), 0] = 1
+        entities = upload(shares / shares.sum(-1, keepdims=True), encoded.states.device, np.float32) @ encoded.states
+        query = self.query(entities.flatten(1))
         return torch.cat([self.summarise(encoded, query, batch), query], dim=-1)
 
 

@@ -17,6 +17,7 @@ from dsrlm.models.dsr.step import Step
 from dsrlm.models.extractors.base import Extraction, Extractor
 from dsrlm.reasoner.engine import Problem, answer
 from dsrlm.tasks.base import Dataset, Example
+from dsrlm.utils.device import upload
 
 # Judging against one half, the faintest facts change nothing but make up nearly all of the search.
 NEGLIGIBLE_FACT = 0.01
@@ -54,7 +55,7 @@ class DsrLm(Model):
     def extract(self, batch: Sequence[Example]) -> Extraction:
         if self.extractor is None:
             check_true_facts(self.config, batch)
-            return Extraction(true_graph(batch, self.program).to(self.rules.values.device))
+            return Extraction(true_graph(batch, self.program, self.rules.values.device))
         stories = [row.story for row in batch]
         extraction: Extraction = self.extractor(stories, self.config.augment.attach if self.training else 1)
         if not self.training:
@@ -64,9 +65,9 @@ class DsrLm(Model):
     def problem(self, batch: Sequence[Example], facts: Tensor, rules: Selection) -> Problem:
         queries = np.array([example.query for example in batch])
         if self.extractor and not self.config.model.direct_fact:
-            allowed = torch.ones_like(facts[..., :1])
-            allowed[np.arange(len(batch))[:, None], queries, queries[:, ::-1].copy()] = 0
-            facts = facts * allowed
+            allowed = np.ones((*facts.shape[:3], 1), dtype=bool)
+            allowed[np.arange(len(batch))[:, None], queries, queries[:, ::-1]] = False
+            facts = facts * upload(allowed, facts.device, bool)
         if batch[0].hypothesis and not self.training:
             facts = facts * (facts >= NEGLIGIBLE_FACT)
         sizes = np.array([len(example.story.entities) for example in batch])

@@ -12,6 +12,7 @@ from dsrlm.reasoner.encoding import encode
 from dsrlm.reasoner.parser import parse_rule
 from dsrlm.reasoner.program import Clause, Program
 from dsrlm.tasks.base import Example
+from dsrlm.utils.device import upload
 from dsrlm.utils.files import dump_csv
 
 # The proof search skips a rule of weight 0, which could then never recover.
@@ -37,18 +38,22 @@ class RuleWeights(nn.Module):
         sampled = np.array([learnt and c.template in program.prompts for c in self.clauses], dtype=bool)
         stated = np.array([clause.stated for clause in self.clauses], dtype=bool)
         self.sampled, self.always = np.flatnonzero(sampled), np.flatnonzero(~sampled & ~stated)
-        self.certain = [row for row, clause in enumerate(self.clauses) if clause.certain]
-        self.violating = torch.tensor(
-            [row for row, c in enumerate(self.clauses) if program.violates(c)], dtype=torch.long
-        )
+        self.certain = np.flatnonzero([clause.certain for clause in self.clauses])
+        self.violating = np.flatnonzero([program.violates(clause) for clause in self.clauses])
         self.learnt_stated = {self.clauses[row].rule: row for row in np.flatnonzero(stated).tolist() if learnt}
         self._parsed: dict[str, Clause] = {}
+
+    def at(self, rows: np.ndarray) -> Tensor:
+        """The weights of those clauses."""
+        return self.values.index_select(0, upload(rows, self.values.device))
 
     def select(self, batch: Sequence[Example]) -> Selection:
         """Rules drawn by weight in training, and the heaviest otherwise."""
         chosen = self.sampled
         if self.settings.samples != "all" and self.settings.samples < len(chosen):
             weights = self.values.detach().cpu()[chosen]
+            if not weights.isfinite().all():
+                raise FloatingPointError("a rule's weight is not finite")
             order = (
                 torch.multinomial(weights, self.settings.samples)
                 if self.training
@@ -56,7 +61,7 @@ class RuleWeights(nn.Module):
             )
             chosen = np.sort(chosen[order[: self.settings.samples].numpy()])
         rows = np.concatenate([self.always, chosen])
-        shared = Selection([self.clauses[row] for row in rows.tolist()], self.table[rows], self.values[rows])
+        shared = Selection([self.clauses[row] for row in rows.tolist()], self.table[rows], self.at(rows))
         return self._with_stated(shared, batch) if any(example.rules for example in batch) else shared
 
     def _with_stated(self, shared: Selection, batch: Sequence[Example]) -> Selection:
@@ -65,7 +70,7 @@ class RuleWeights(nn.Module):
             self._parsed[text] = Clause(parse_rule(self.program, text), stated=True)
         clauses = [self._parsed[text] for text in texts]
         own_rules = [dict(example.rules) for example in batch]
-        weights = self.values.new_tensor([[own.get(text, 0.0) for text in texts] for own in own_rules])
+        weights = upload([[own.get(text, 0.0) for text in texts] for own in own_rules], self.values.device, np.float32)
         for column, clause in enumerate(clauses):
             if clause.rule in self.learnt_stated:
                 weights[:, column] = (weights[:, column] > 0) * self.values[self.learnt_stated[clause.rule]]
@@ -78,7 +83,8 @@ class RuleWeights(nn.Module):
     @torch.no_grad()
     def project(self) -> None:
         self.values.clamp_(LEAST_WEIGHT, 1)
-        self.values[self.certain] = 1
+        if len(self.certain):
+            self.values.index_fill_(0, upload(self.certain, self.values.device), 1)
 
     def in_words(self) -> list[tuple[str, float]]:
         return [(self.program.in_words(clause), weight) for clause, weight in self._heaviest_first(self.values)]

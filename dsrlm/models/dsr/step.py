@@ -44,7 +44,7 @@ class Step:
     @property
     def true_facts(self) -> Tensor:
         """Like `facts`, from the rows' own graphs."""
-        return true_graph(self.batch, self.program).to(self.facts)
+        return true_graph(self.batch, self.program, self.facts.device)
 
     @property
     def rule_weights(self) -> Tensor:

@@ -4,17 +4,20 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from dsrlm.config.sections import Config
-from dsrlm.models.encoders import Encoded, Encoder
+from dsrlm.models.encoded import Encoded
+from dsrlm.models.encoders import Encoder
 from dsrlm.models.extractors.limits import check_mentions
 from dsrlm.models.extractors.windows import Place, Window, cut
 from dsrlm.models.pieces import CHARACTERS, PAIRS, pieces
 from dsrlm.reasoner.program import Program
 from dsrlm.reasoner.recompute import recomputed
 from dsrlm.tasks.story import Story
+from dsrlm.utils.device import upload
 
 INITIAL_LOGIT = -4.5  # most pairs are unrelated, and training starts from that
 
@@ -74,7 +77,7 @@ class Extractor(nn.Module, ABC):
         # The odds of every mention of two entities add up.
         stray = len(stories) * size * size
         cells = [(a.story * size + a.entity) * size + b.entity if a.story == b.story else stray for a, b in pairs]
-        index = torch.tensor(cells, dtype=torch.long, device=logits.device)
+        index = upload(cells, logits.device)
         odds = logits.new_zeros(stray + 1, relations).index_add(0, index, logits.clamp(max=30).exp())[:stray]
         facts = odds / (1 + (odds.sum(-1, keepdim=True) if self.program.exclusive else odds))
         return Extraction(facts.view(len(stories), size, size, relations), pairs, logits)
@@ -119,4 +122,4 @@ class Extractor(nn.Module, ABC):
                 spans.append((number, names[earlier][1], names[later][2]))
         vectors = nn.functional.layer_norm(encoded.means(names + spans), [self.encoder.width])
         name_vectors, span_vectors = vectors.split([len(names), len(spans)])
-        return Pairs(encoded, name_vectors, span_vectors, *torch.tensor(rows, device=vectors.device).T)
+        return Pairs(encoded, name_vectors, span_vectors, *upload(np.transpose(rows), vectors.device))
