@@ -1,6 +1,7 @@
 """From the proofs that the search kept to probabilities and their gradients, compiled.
 
-`[0 for _ in range(0)]` is how numba is told the type of an empty list.
+`[0 for _ in range(0)]` is how numba is told the type of an empty list. numba renews its cache of a function only when
+that function's own file changes, so after a change to the search alone, touch this file.
 """
 
 import numpy as np

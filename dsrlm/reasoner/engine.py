@@ -7,12 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dsrlm.reasoner import scallop
+from dsrlm.reasoner import maxima, scallop
 from dsrlm.reasoner.counting import answer_batch
 from dsrlm.reasoner.encoding import by_shape
 from dsrlm.reasoner.memory import Load
 from dsrlm.reasoner.program import MAX_COUNTED_PROOFS, Program
-from dsrlm.reasoner.provenances import PROVENANCES
+from dsrlm.reasoner.provenances import PROVENANCES, SHORTER, TIED
 from dsrlm.reasoner.rounds import count_rounds
 from dsrlm.reasoner.sums import Sums
 from dsrlm.reasoner.tensors import on_host
@@ -45,12 +45,17 @@ def answer(
     """The probability of each relation between each story's queried pair: [story, relation].
 
     The result is in float64, as the products of a long chain underflow float32. `best_only` allows
-    zeros for all but the likeliest relation, which saves most of the search.
+    zeros for all but the likeliest relation, which saves most of the search. Under `max` it also settles
+    ties alike on every device: the shorter proof wins, and relations that are still tied get the very same value.
     """
     semiring = PROVENANCES[provenance]
     facts, weights = problem.facts.double(), problem.weights.double()
+    levels_ties = best_only and provenance == "max"
+    facts = facts * SHORTER if levels_ties else facts
     host = on_host(facts, weights)
     load = _checked_load(problem, *host, provenance, k)
+    stops_early = best_only and not semiring.keeps_k_proofs and not program.negations
+    needs_gradient = torch.is_grad_enabled() and (facts.requires_grad or weights.requires_grad)
 
     if engine == "scallop":
         arguments = (problem.disjunctions(program), problem.queries, problem.rules)
@@ -59,10 +64,14 @@ def answer(
         rounds = count_rounds(*host, problem.sizes, problem.rules)
         sums = Sums(problem.rules, program.exclusive, load)
         answers = sums.answer(facts, problem.sizes, problem.queries, weights, rounds)
+    elif provenance == "max" and facts.device.type != "cpu" and not needs_gradient and maxima.fits(load, len(facts)):
+        answers = maxima.best_products(facts, problem.queries, problem.rules, weights, stops_early)
     else:
-        best_only = best_only and not semiring.keeps_k_proofs and not program.negations
-        answers = _ProofSearch.apply(facts, weights, host, program, problem, semiring.search_mode, k, best_only)
+        answers = _ProofSearch.apply(facts, weights, host, program, problem, semiring.search_mode, k, stops_early)
 
+    if levels_ties:
+        best = answers.amax(1, keepdim=True)
+        answers = best.where(answers > TIED * best, 0 if stops_early else answers)
     if not program.negations:
         return answers
     heads, denied = constant(tuple(zip(*program.negations.items(), strict=True)), torch.long, facts.device)

@@ -1,6 +1,7 @@
-"""How `sum` joins the atoms of a rule's body."""
+"""The order in which tensors join the atoms of a rule's body."""
 
 import functools
+import itertools
 from typing import NamedTuple
 
 from dsrlm.reasoner.program import TEMPLATES, Rule
@@ -34,3 +35,8 @@ def plan_joins(shape: Rule) -> tuple[Join, ...]:
 
     plans = map(greedy, range(len(shape.body)))
     return min(plans, key=lambda joins: sorted((len(join.kept) for join in joins), reverse=True))
+
+
+def widest_join(shape: Rule) -> int:
+    """The most variables that the plan has at once, before any is dropped."""
+    return max((len({*last.kept, *join.variables}) for last, join in itertools.pairwise(plan_joins(shape))), default=2)

@@ -22,10 +22,18 @@ class Atom(NamedTuple):
     object: int
 
 
+def _count_variables(body: tuple[Atom, ...]) -> int:
+    return 1 + max(max(atom[1:]) for atom in body)
+
+
 class Rule(NamedTuple):
     head: Atom
     body: tuple[Atom, ...]
     unequal: tuple[tuple[int, int], ...] = ()
+
+    @property
+    def variables(self) -> int:
+        return _count_variables(self.body)
 
     @property
     def shape(self) -> "Rule":
@@ -79,7 +87,7 @@ class FactConstraint:
 
     @property
     def variables(self) -> int:
-        return 1 + max(max(atom[1:]) for atom in self.body)
+        return _count_variables(self.body)
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,9 @@ if TYPE_CHECKING:
     from dsrlm.reasoner.memory import Load
 
 MAX, MINMAX, TOPK = range(3)  # how the compiled search, which takes no objects, is told to value a proof
+# Under `max`, two proofs often have the same factors, and the order of multiplying must not choose between them.
+TIED = 1 - 2**-41  # a value above this share of another is its equal
+SHORTER = 1 - 2**-40  # each fact counts for this much, so that the shorter of two equal proofs wins
 FLOAT = 8
 SEARCH_BYTES_AN_ATOM = 100
 

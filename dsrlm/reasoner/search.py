@@ -13,7 +13,7 @@ from numba.extending import intrinsic
 
 from dsrlm.reasoner import triggers as t
 from dsrlm.reasoner.encoding import CERTAIN
-from dsrlm.reasoner.provenances import MAX, TOPK
+from dsrlm.reasoner.provenances import MAX, TIED, TOPK
 
 NO_STOP = -1
 
@@ -49,6 +49,7 @@ class Proofs(NamedTuple):
     heap: np.ndarray
     priority: np.ndarray  # [position]
     position: np.ndarray  # [atom], or 0
+    best: np.ndarray  # [atom] at each relation's first atom, the value of its likeliest settled proof
 
 
 @intrinsic
@@ -81,7 +82,7 @@ def search(
     """Searches one story's facts [relation, subject, object], of which `size` entities are real.
 
     `groups` has their shape and numbers their disjunctions from 0, with -1 for none. The search stops at
-    the first proof for `stop_pair` (subject * stride + object), unless that is NO_STOP.
+    the first proof for `stop_pair` (subject * stride + object), or under MAX after its ties, unless that is NO_STOP.
     """
     atoms, flat = facts.size, facts.ravel()
     stated = np.flatnonzero(flat > 0)
@@ -97,7 +98,7 @@ def search(
         p.floor[atom] = flat[atom] if p.width == 1 else 0.0
         _enqueue(p, atom)
     _state(p, atoms, 1.0, 0)  # the partner that a short body lacks
-    p.settled[atoms] = 1
+    p.settled[atoms] = p.best[atoms] = 1
 
     if mode == TOPK:
         for number, atom in enumerate(stated):
@@ -153,6 +154,7 @@ def _no_proofs(atoms: int, width: int, disjunctions: int, facts: int, rules: int
         heap=np.zeros(atoms + 1, np.int32),
         priority=np.empty(atoms + 1),
         position=np.zeros(atoms + 1, np.int32),
+        best=np.zeros(atoms + 1),
     )
 
 
@@ -181,8 +183,9 @@ def _settle_all(
     stop_pair: int,
 ) -> None:
     """Settles the likeliest open proof, `a`, and joins it with the settled proofs `b` and `c` of its partners."""
-    floor, settled, value = p.floor, p.settled, p.value
-    while p.heap[0]:
+    floor, settled, value, best = p.floor, p.settled, p.value, p.best
+    useless = 0.0  # a proof of no more than this cannot lead to the best one for `stop_pair`
+    while p.heap[0] and p.priority[1] > useless:
         atom = _dequeue(p)
         a = p.ranked[atom, settled[atom]]
         settled[atom] += 1
@@ -192,15 +195,20 @@ def _settle_all(
             _enqueue(p, atom)
         relation, pair = divmod(atom, stride * stride)
         if pair == stop_pair:
-            return
+            if mode != MAX:
+                return
+            useless = max(useless, TIED * value[a])
+        best[atom - pair] = max(best[atom - pair], value[a])
         x, y = divmod(pair, stride)
 
         for row in range(starts[relation], starts[relation + 1]):
             rule, unequal = triggers[row, t.RULE], triggers[row, t.UNEQUAL]
             weight = weights[rule]
-            if weight == 0 or (unequal & t.X_Y and x == y):
+            best_b, best_c = best[triggers[row, t.FIRST + t.CONSTANT]], best[triggers[row, t.SECOND + t.CONSTANT]]
+            # No join can give more.
+            ceiling = value[a] * weight * best_b * best_c if mode == MAX else min(value[a], weight, best_b, best_c)
+            if ceiling <= useless or (unequal & t.X_Y and x == y):
                 continue
-            ceiling = value[a] * weight if mode == MAX else min(value[a], weight)  # no join can give more
             skip_x, skip_y = (x if unequal & t.X_U else -1), (y if unequal & t.Y_U else -1)
             for v in range(size if triggers[row, t.FREE] > 1 else 1):
                 if (unequal & t.X_V and v == x) or (unequal & t.Y_V and v == y):
@@ -222,9 +230,11 @@ def _settle_all(
                             if mode == TOPK:
                                 found = _unite(p, a, b, c, -1 if rules[rule, CERTAIN] else rule, weight, np.int64(head))
                             else:
-                                found = ceiling * value[b] * value[c] if mode == MAX else ceiling
-                            if found > floor[head]:
+                                found = value[a] * weight * value[b] * value[c] if mode == MAX else ceiling
+                            if found > max(floor[head], useless):
                                 _keep(p, np.int64(head), found, rule, a, b, c)
+                                if mode == MAX and np.int64(head) % (stride * stride) == stop_pair:
+                                    useless = max(useless, TIED * found)
 
 
 @inlined

@@ -1,7 +1,6 @@
 """One application, under `sum`, of all the rules of one shape."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -9,31 +8,10 @@ from torch import Tensor
 
 from dsrlm.reasoner.joins import plan_joins
 from dsrlm.reasoner.program import Rule
-from dsrlm.reasoner.tensors import different
+from dsrlm.reasoner.tensors import Asked, different
 from dsrlm.utils.device import upload
 
 LETTERS = "wxyz"
-
-
-class Asked(NamedTuple):
-    """Pairs of entities, numbered through the whole batch."""
-
-    pairs: Tensor  # [story] the queried one
-    links: Tensor  # [2, story, entity], flat: from the query's subject to each entity, and from each to its object
-    different: Tensor | None  # [story, 1] whether the query has two entities. None if all do
-
-    @classmethod
-    def of(cls, queries: np.ndarray, facts: Tensor) -> "Asked":
-        stories, size = facts.shape[:2]
-        numbers, story = np.arange(stories * size * size).reshape(stories, size, size), np.arange(stories)
-        subjects, objects = queries.T
-        parts = (numbers[story, subjects, objects], numbers[story, subjects], numbers[story, :, objects])
-        both, two = upload(np.concatenate(parts, axis=None), facts.device), subjects != objects
-        return cls(both[:stories], both[stories:], None if two.all() else upload(two[:, None], facts.device, bool))
-
-    def pick(self, atoms: Tensor) -> Tensor:
-        """[story, subject, object, relation] to [story, relation]."""
-        return atoms.flatten(0, 2).index_select(0, self.pairs)
 
 
 class TableStep:
