@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import math
 import os
 import random
 import signal
@@ -93,6 +94,7 @@ class Ordeal:
         self.outage: threading.Timer | None = None
         (work / "spec.yaml").write_text(SPEC)
         nodes.environment |= step_hook(work / "hook", BAD_WORKER) | {"DSRLM_STALL_SECONDS": str(STALL_SECONDS)}
+        nodes.environment["DSRLM_CHECKPOINT_SECONDS"] = "0"  # or these short trials would write none
         nodes.add_node(cpus=1)
         self.spare = nodes.add_node(cpus=1)
         self.driver = self._start(10_000)
@@ -158,9 +160,9 @@ class Ordeal:
             wait_for(lambda: self._progress() and any((self.work / "out").glob("trials/*/checkpoint-*")))
             self._stop_driver(signal.SIGKILL)
             checkpoints = [
-                self.work / f"out/trials/{job.number}/checkpoint-{len(job.reports)}.safetensors"
+                self.work / f"out/trials/{job.number}/checkpoint-{len(job.saved_reports)}.safetensors"
                 for job in trials(self.work / "out")
-                if job.state == "running" and job.reports
+                if job.state == "running" and job.saved_reports
             ]
             checkpoints = [path for path in checkpoints if path.exists()]
             if checkpoints:
@@ -224,7 +226,8 @@ def audit(ordeal: Ordeal) -> dict[str, int]:
     for job in (job for snapshot in ordeal.snapshots for job in snapshot):
         found["lost"] += job.number >= len(final) or final[job.number].params != job.params
         # A report holds its CPU time, so one that was made again would differ. Only a damaged checkpoint excuses that.
-        again = final[job.number].reports[: len(job.reports)] != job.reports
+        kept = job.saved_reports if job.state == "running" else job.reports
+        again = final[job.number].reports[: len(kept)] != kept
         found["repeated"] += again and not (job.state == "running" and ordeal.damaged[job.number])
         found["mislabelled"] += job.state not in ("running", final[job.number].state)
     found["repeated"] += len(final) - len({str(job.params) for job in final})
@@ -245,10 +248,15 @@ def audit(ordeal: Ordeal) -> dict[str, int]:
         )
         undisturbed = run_training(TrialSpec(job.settings, data.load(schema_of().validate(job.settings)).dataset))
         found["unlike an undisturbed run"] += any(
-            result.report is None or result.report.metrics != report.metrics
+            result.report is None or not _alike(result.report.metrics, report.metrics)
             for report, result in zip(job.reports, undisturbed, strict=False)
         )
     return dict(found)
+
+
+def _alike(one: dict[str, float], other: dict[str, float]) -> bool:
+    """A mean loss is rounded once more if its training was stopped between two validations."""
+    return one.keys() == other.keys() and all(math.isclose(one[name], other[name], rel_tol=1e-12) for name in one)
 
 
 def main() -> None:

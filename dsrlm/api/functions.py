@@ -39,14 +39,14 @@ def fit(
             built = _build(config, from_tree(settings or {}, Path.cwd()))
 
         from dsrlm.api.trained import TrainedModel
-        from dsrlm.training import data, hardware, loading, local
+        from dsrlm.training import data, disk, hardware, loading, local
         from dsrlm.training.integrity import WEIGHTS
 
         folder = Path(out).expanduser()
         with borrowed_randomness(), _progress(verbose) as progress:
             built = hardware.resolve(built)
             local.train(built, folder, accept_changed_code, progress)
-            module = loading.with_weights(built, (folder / WEIGHTS).read_bytes(), data.load(built).dataset)
+            module = loading.with_weights(built, disk.read_pieces(folder / WEIGHTS), data.load(built).dataset)
         return TrainedModel(folder, module)
 
 

@@ -1,15 +1,16 @@
 """The files that a training leaves in its folder."""
 
 import json
-from collections.abc import Mapping
+import zlib
+from collections.abc import Iterator, Mapping
 from typing import Any
-
-import safetensors.torch
 
 from dsrlm.config.sections import Config
 from dsrlm.config.settings import dump_config, effective
 from dsrlm.models.base import Model
 from dsrlm.tasks.base import TestSet, checksum
+from dsrlm.training import tensor_stream
+from dsrlm.training.disk import Disk, Files
 from dsrlm.training.evaluation import measure, predict_all
 from dsrlm.training.hardware import device_name
 from dsrlm.training.identity import Identity, code_of
@@ -21,7 +22,6 @@ from dsrlm.utils.files import dump_csv
 
 FORMAT_VERSION = 2
 EXPLAINED_FAILURES = 6
-Files = dict[str, bytes]
 
 
 def origin(config: Config, inputs: Identity, codes: Mapping[str, Code]) -> dict[str, Any]:
@@ -37,13 +37,7 @@ def origin(config: Config, inputs: Identity, codes: Mapping[str, Code]) -> dict[
     }
 
 
-def definition(config: Config) -> Files:
-    """The config, and a copy of its plugins' source."""
-    plugins = {PLUGIN_FOLDER + file.name: file.text.encode() for file in config.registry.source.files}
-    return {"config.yaml": dump_config(config).encode(), **plugins}
-
-
-def export(trainer: Trainer, origin: Mapping[str, Any]) -> Files:
+def export(trainer: Trainer, origin: Mapping[str, Any], disk: Disk | None = None) -> Files:
     """Returns the model to its best validation, and gives the folder's files. No test row is involved."""
     trainer.load_weights(trainer.best_weights.items())
     model, dataset = trainer.model, trainer.dataset
@@ -60,20 +54,31 @@ def export(trainer: Trainer, origin: Mapping[str, Any]) -> Files:
         **environment(),
     }
     texts = {**model.extra_files(), "metrics.json": as_json(metrics)}
-    files = {name: text.encode() for name, text in texts.items()} | definition(trainer.config)
-    # Cloned, as safetensors refuses tied weights.
-    files[WEIGHTS] = safetensors.torch.save(
-        {name: t.to("cpu", copy=True).contiguous() for name, t in model.state_dict().items()}
-    )
-    return with_run_file(files, about)
+    return pack(model, trainer.config, {name: text.encode() for name, text in texts.items()}, about, disk)
 
 
-def test(model: Model, test_set: TestSet, files: Mapping[str, bytes]) -> Files:
+def pack(model: Model, config: Config, files: Files, about: Mapping[str, Any], disk: Disk | None) -> Files:
+    """Adds the weights, the config, a copy of its plugins' source, and run.json."""
+    checksums = {WEIGHTS: 0}
+
+    def weights() -> Iterator[bytes | memoryview]:
+        for piece in tensor_stream.dump(model.state_dict()):
+            checksums[WEIGHTS] = zlib.crc32(piece, checksums[WEIGHTS])
+            yield piece
+
+    files = {name: content for name, content in files.items() if name != "run.json"}
+    files |= {PLUGIN_FOLDER + file.name: file.text.encode() for file in config.registry.source.files}
+    files["config.yaml"] = dump_config(config).encode()
+    files[WEIGHTS] = disk.stage(weights()) if disk else b"".join(weights())
+    return _with_run_file(files, {**about, "files": checksums})
+
+
+def test(model: Model, test_set: TestSet, files: Files) -> Files:
     """The files that a test adds or changes."""
     rows = test_set.rows
     predictions = predict_all(model, rows)
     pairs = list(zip(rows, predictions, strict=True))
-    metrics = {**json.loads(files["metrics.json"]), **measure(model, "test", rows, predictions), **test_set.metrics}
+    metrics = {**read_json(files, "metrics.json"), **measure(model, "test", rows, predictions), **test_set.metrics}
     texts = {
         "predictions.csv": dump_csv(
             ("id", "k", "label", "prediction"), [(r.id, r.k, r.label, p.label) for r, p in pairs]
@@ -90,12 +95,19 @@ def test(model: Model, test_set: TestSet, files: Mapping[str, bytes]) -> Files:
                 for row, proof in zip(shown, proofs, strict=True)
             ]
         )
-    about = {**json.loads(files["run.json"]), "test_checksum": checksum(rows)}
-    return with_run_file({name: text.encode() for name, text in texts.items()}, about)
+    about = {**read_json(files, "run.json"), "test_checksum": checksum(rows)}
+    return _with_run_file({name: text.encode() for name, text in texts.items()}, about)
 
 
-def with_run_file(files: Files, about: Mapping[str, Any]) -> Files:
-    checksums = {name: file_checksum(name, content) for name, content in files.items() if name != "config.yaml"}
+def read_json(files: Files, name: str) -> dict[str, Any]:
+    content = files[name]
+    assert isinstance(content, bytes), "only the weights are staged"
+    return dict(json.loads(content))
+
+
+def _with_run_file(files: Files, about: Mapping[str, Any]) -> Files:
+    small = {name: content for name, content in files.items() if isinstance(content, bytes) and name != "config.yaml"}
+    checksums = {name: file_checksum(name, [content]) for name, content in small.items()}
     return {**files, "run.json": as_json({**about, "files": about.get("files", {}) | checksums}).encode()}
 
 

@@ -1,14 +1,17 @@
 """Whether a finished training's folder still holds what was written. Its run.json has a checksum for each file."""
 
 import codecs
+import functools
 import json
 import zlib
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import safetensors
 
 from dsrlm.reasoner.parser import parse_program
+from dsrlm.training.disk import read_pieces
 from dsrlm.utils.errors import UserError
 from dsrlm.utils.files import csv_rows, read_mapping, read_text
 
@@ -17,9 +20,11 @@ PLUGIN_FOLDER = "plugins/"
 RULE_FILES = ("program.dsr", "rules.csv", "first_rules.csv")
 
 
-def file_checksum(name: str, content: bytes) -> int:
+def file_checksum(name: str, pieces: Iterable[bytes]) -> int:
     """Text stays the same when an editor or git adds a BOM or changes its line ends."""
-    return zlib.crc32(content if name == WEIGHTS else b"\n".join(content.removeprefix(codecs.BOM_UTF8).splitlines()))
+    if name == WEIGHTS:
+        return functools.reduce(lambda so_far, piece: zlib.crc32(piece, so_far), pieces, 0)
+    return zlib.crc32(b"\n".join(b"".join(pieces).removeprefix(codecs.BOM_UTF8).splitlines()))
 
 
 def read_run(folder: Path) -> dict[str, Any]:
@@ -53,7 +58,7 @@ def damage(folder: Path, tested: bool, with_weights: bool) -> str:
         if not (folder / name).is_file():
             return f"{name} is missing"
         if name in checksums:
-            whole = file_checksum(name, (folder / name).read_bytes()) == checksums[name]
+            whole = file_checksum(name, read_pieces(folder / name)) == checksums[name]
         else:
             whole = _looks_whole(folder / name)
         if not whole:

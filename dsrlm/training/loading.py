@@ -2,15 +2,14 @@
 
 from pathlib import Path
 
-import safetensors.torch
-
 from dsrlm.config.sections import Config
 from dsrlm.config.settings import PLUGINS, read_settings
 from dsrlm.models.base import Model
 from dsrlm.plugins.loading import schema_of
 from dsrlm.plugins.source import PluginSource, read_file
 from dsrlm.tasks.base import Dataset
-from dsrlm.training import data, identity
+from dsrlm.training import data, identity, tensor_stream
+from dsrlm.training.disk import Pieces, read_pieces
 from dsrlm.training.hardware import for_evaluation_here
 from dsrlm.training.integrity import PLUGIN_FOLDER, WEIGHTS, file_checksum, read_metrics, read_run
 from dsrlm.training.progress import SCORE
@@ -34,7 +33,8 @@ def find_training(folder: Path) -> Path:
 
 def load_model(folder: Path, trust_plugins: bool = False) -> Model:
     config, trained_with = _stored_config(folder, trust_plugins), read_run(folder).get("identity", {})
-    weights = _read_whole(folder, WEIGHTS)
+    _check_whole(folder, WEIGHTS)
+    weights = read_pieces(folder / WEIGHTS)
     identity.check_reader(config, trained_with)
     if not vars(config.registry.chosen("model", config).load()).get("needs_training_rows", True):
         return with_weights(config, weights, Dataset(config.program, labels=(), train=(), val=()))
@@ -46,12 +46,12 @@ def load_model(folder: Path, trust_plugins: bool = False) -> Model:
     return with_weights(config, weights, dataset)
 
 
-def with_weights(config: Config, weights: bytes, dataset: Dataset) -> Model:
+def with_weights(config: Config, weights: Pieces, dataset: Dataset) -> Model:
     config = for_evaluation_here(config)
     model = build_model(config, dataset)
     try:
-        model.load_state_dict(safetensors.torch.load(weights))
-    except (safetensors.SafetensorError, RuntimeError) as error:
+        model.load_state_dict(tensor_stream.load(weights))
+    except (ValueError, RuntimeError) as error:
         raise UserError(f"{WEIGHTS} is damaged, or does not fit the config beside it: {error}") from None
     return model.to(config.train.device).eval()
 
@@ -72,7 +72,7 @@ def _stored_config(folder: Path, trust_plugins: bool) -> Config:
         )
     names = [name for name in run.get("files", ()) if name.startswith(PLUGIN_FOLDER) and ".." not in Path(name).parts]
     for name in names:
-        _read_whole(folder, name)
+        _check_whole(folder, name)
     files = tuple(sorted(read_file(root, root.parent / name) for name in names))
     source = PluginSource(tuple(run.get("plugin_modules", ())), files, tuple(run.get("plugin_programs", {}).items()))
     if not source.modules:
@@ -80,9 +80,7 @@ def _stored_config(folder: Path, trust_plugins: bool) -> Config:
     return schema_of(source).validate(settings)
 
 
-def _read_whole(folder: Path, name: str) -> bytes:
+def _check_whole(folder: Path, name: str) -> None:
     path, checksum = folder / name, read_run(folder).get("files", {}).get(name)
-    content = path.read_bytes() if path.is_file() else None
-    if content is None or checksum not in (None, file_checksum(name, content)):
+    if not path.is_file() or checksum not in (None, file_checksum(name, read_pieces(path))):
         raise UserError(f"{path} is damaged or missing. Run the command that trained it again.")
-    return content

@@ -1,6 +1,8 @@
 """One training in a folder of its own, without Ray. Starting and resuming are the same path."""
 
 import contextlib
+import functools
+import threading
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -9,14 +11,16 @@ from typing import NamedTuple
 from dsrlm.config.sections import Config
 from dsrlm.config.settings import Settings, differences, dump_config, effective, flatten, plugin_differences
 from dsrlm.tasks.base import checksum
-from dsrlm.training import checkpoint, data, folder, format_1, identity
+from dsrlm.training import checkpoint, data, folder, format_1, identity, pacing
+from dsrlm.training.disk import Disk, commit, read_pieces
 from dsrlm.training.integrity import WEIGHTS, damage, read_run
+from dsrlm.training.interruption import deferring_signals
 from dsrlm.training.loop import run_training
 from dsrlm.training.progress import validation_steps
 from dsrlm.training.types import TrialSpec
 from dsrlm.utils.digests import Code, code_id
 from dsrlm.utils.errors import DamagedCheckpoint, UserError
-from dsrlm.utils.files import read_mapping, sole_writer, write_atomically, write_files
+from dsrlm.utils.files import read_mapping, sole_writer, write_atomically
 
 CHECKPOINT = "checkpoint.safetensors"
 
@@ -36,6 +40,7 @@ def train(config: Config, out: Path, accept_changed_code: bool, progress: Progre
     code = identity.code_of(config)
     inputs = rows | identity.of_files(config, dataset.program)
     new = TrialSpec(effective(config), dataset, test_set, inputs, {code_id(code): code}, plugins=config.registry.source)
+    new = replace(new, disk=Disk(out), checkpoint_seconds=pacing.chosen_seconds())
 
     with sole_writer(out):
         if not _is_ours(out):
@@ -54,7 +59,7 @@ def train(config: Config, out: Path, accept_changed_code: bool, progress: Progre
         if saved:
             earlier = read_run(out).get("codes", {format_1.CODE_ID: {}})
             codes = {name: stored for name, stored in earlier.items() if stored != code} | {code_id(code): code}
-            resumed = replace(new, codes=codes, reports=saved.reports, checkpoint=(out / CHECKPOINT).read_bytes())
+            resumed = replace(new, codes=codes, reports=saved.reports, checkpoint=out / CHECKPOINT)
             with contextlib.suppress(DamagedCheckpoint):
                 return _run(config, resumed, out, progress)
             say(f"The checkpoint in {out} does not fit this code, so the training starts again.")
@@ -67,11 +72,21 @@ def _run(config: Config, spec: TrialSpec, out: Path, progress: Progress) -> None
     write_atomically(out / "run.json", folder.as_json(folder.origin(config, spec.identity, spec.codes)))
     write_atomically(out / "config.yaml", dump_config(config))
     steps = validation_steps(config.train, len(spec.dataset.train))[-1] if "train.epochs" in spec.settings else 0
+    interrupted = threading.Event()
+    spec = replace(spec, must_stop=interrupted.is_set)
     try:
-        for result in run_training(spec, lambda done, _: progress.show(done, steps)):
-            assert result.report
-            write_files(out, result.files or {CHECKPOINT: result.checkpoint})
-            progress.say(f"step {result.report.step} of {steps}: val/accuracy {result.report.score:.4f}")
+        with contextlib.ExitStack() as stack:
+            # Until its first report it has nothing to save, and a signal need not wait.
+            defer_signals = functools.cache(lambda: stack.enter_context(deferring_signals(interrupted)))
+            if spec.reports:
+                defer_signals()
+            for result in run_training(spec, lambda done, _: progress.show(done, steps)):
+                commit(out, {CHECKPOINT: result.checkpoint} if result.checkpoint else result.files)
+                if result.report:
+                    defer_signals()
+                    progress.say(f"step {result.report.step} of {steps}: val/accuracy {result.report.score:.4f}")
+        if interrupted.is_set():  # and the caller's own handler has not raised
+            raise KeyboardInterrupt
     except FloatingPointError:
         (out / CHECKPOINT).unlink(missing_ok=True)  # it leads nowhere, and would tie the folder to these settings
         raise
@@ -101,7 +116,7 @@ def _read_checkpoint(out: Path, say: Callable[[str], object]) -> checkpoint.Chec
             say(f"{out} holds no checkpoint, so the training starts again.")
         return None
     try:
-        saved = checkpoint.load((out / CHECKPOINT).read_bytes())
+        saved = checkpoint.load(read_pieces(out / CHECKPOINT))._replace(parts={})  # the training reads them again
         # Without these two, nothing tells what it was trained on.
         if _stored_settings(out) and (saved.format_1_data_checksum or "identity" in read_run(out)):
             return saved

@@ -1,76 +1,102 @@
 """The one loop that trains, validates and checkpoints, for `dsrlm.fit` and for a study's workers alike.
 
-All that it needs comes in as values, and all that it makes goes out as values. Its caller stores them.
+All that it needs comes in as values, and all that it makes goes out as values or staged files. Its caller stores them.
 """
 
 import os
 import socket
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from dsrlm.config.sections import Config
 from dsrlm.config.settings import effective
 from dsrlm.plugins.loading import fresh_schema
-from dsrlm.training import identity, integrity
+from dsrlm.training import identity, precision
+from dsrlm.training.integrity import WEIGHTS
+from dsrlm.training.pacing import Pacer
 from dsrlm.training.progress import OnStep
 from dsrlm.training.types import TrialResult, TrialSpec
-from dsrlm.utils.digests import read_code, running_code
 from dsrlm.utils.environment import environment
 from dsrlm.utils.errors import DamagedCheckpoint, blaming_plugins
 from dsrlm.utils.process import set_environment
 
-LOGGED_RULES = 150
+if TYPE_CHECKING:
+    from dsrlm.training.trainer import Trainer
 
 
 def run_training(spec: TrialSpec, on_step: OnStep = lambda done, next_validation: None) -> Iterator[TrialResult]:
-    """One result for each validation, with a checkpoint. The last one brings the training's files instead."""
+    """One result for each validation and each checkpoint. The last one brings the training's files.
+
+    A checkpoint is made only when the caller has seen a validation and asks for more, so never for a pruned trial.
+    """
     set_environment()
+    with blaming_plugins():
+        config = _checked_config(spec)
+        yield from [_test(config, spec)] if spec.trained else _train(config, spec, on_step)
+
+
+def _train(config: Config, spec: TrialSpec, on_step: OnStep) -> Iterator[TrialResult]:
     from dsrlm.training import checkpoint, folder
     from dsrlm.training.hardware import device_name
     from dsrlm.training.trainer import Trainer
 
-    with blaming_plugins():
-        trainer = Trainer(_checked_config(spec), spec.dataset)
-        if spec.reports:
-            saved = checkpoint.load(spec.checkpoint)
-            if list(saved.reports) != list(spec.reports):  # whole, but another training's
-                raise DamagedCheckpoint
-            trainer.restore(saved)
-        settings = effective(trainer.config)
-        about = {
-            "host": socket.gethostname(),
-            "gpus": os.environ.get("CUDA_VISIBLE_DEVICES", ""),
-            "device": device_name(trainer.config),
-            "data_checksum": spec.dataset.checksum,
-            **environment(),
-        }
+    if spec.settled_precision:
+        precision.check_runs_here(config)
+    trainer = Trainer(config, spec.dataset)
+    if spec.reports:
+        _restore(trainer, spec)
+    settings = effective(trainer.config)
+    about = {
+        "host": socket.gethostname(),
+        "gpus": os.environ.get("CUDA_VISIBLE_DEVICES", ""),
+        "device": device_name(trainer.config),
+        "data_checksum": spec.dataset.checksum,
+        **environment(),
+    }
+    pacer, saved_step = Pacer(spec.checkpoint_seconds), trainer.step
 
-        rules = []
-        while not trainer.finished:
-            report = trainer.advance(on_step)
-            rules = trainer.model.learnt_rules()[:LOGGED_RULES] if trainer.best is report else []
-            if not trainer.finished:
-                yield TrialResult("running", report, settings, about, rules, checkpoint.dump(trainer.checkpoint()))
-        files = folder.export(trainer, folder.origin(trainer.config, spec.identity, spec.codes))
-        if spec.test_set:
-            files |= folder.test(trainer.model, spec.test_set, files)
-        yield TrialResult("complete", trainer.reports[-1], settings, about, rules, files=files)
+    def save() -> Path | None:
+        nonlocal saved_step
+        is_new, saved_step = trainer.step > saved_step, trainer.step
+        return spec.disk.stage(checkpoint.dump(trainer.checkpoint())) if spec.disk and is_new else None
+
+    while not trainer.finished:
+        # Before its first report a training has no identity on record, and so nothing to go on from.
+        if not trainer.train(on_step, lambda: bool(trainer.reports) and spec.must_stop()):
+            yield TrialResult("stopped", checkpoint=save())
+            return
+        report = trainer.advance()
+        if not trainer.finished:
+            yield TrialResult("running", report, settings, about, trainer.best_rules)
+            if spec.disk and pacer.is_due(trainer.checkpoint().size):
+                with pacer.timing():
+                    yield TrialResult("saved", checkpoint=save())
+    files = folder.export(trainer, folder.origin(trainer.config, spec.identity, spec.codes), spec.disk)
+    if spec.test_set:
+        files |= folder.test(trainer.model, spec.test_set, files)
+    yield TrialResult("complete", trainer.reports[-1], settings, about, trainer.best_rules, files=files)
 
 
-@blaming_plugins()
-def test_winner(trained: Path, spec: TrialSpec) -> dict[str, bytes]:
-    """All the files of a trial's folder, with those that the test adds."""
+def _restore(trainer: "Trainer", spec: TrialSpec) -> None:
+    from dsrlm.training import checkpoint
+
+    assert spec.disk and spec.checkpoint
+    saved = checkpoint.load(spec.disk.read(spec.checkpoint))
+    if list(saved.reports) != list(spec.reports):  # whole, but another training's
+        raise DamagedCheckpoint
+    trainer.restore(saved)
+
+
+def _test(config: Config, spec: TrialSpec) -> TrialResult:
+    """Of a sweep's winner. It gives all the files of the trial's folder, with those that the test adds."""
     from dsrlm.training import folder, loading
 
-    assert spec.test_set
-    # The trainer may have been imported only now, long after the command began.
-    identity.check_same_code(running_code(), read_code())
-    config = _checked_config(spec)
-    run = integrity.read_run(trained) | folder.origin(config, spec.identity, spec.codes)
-    files = {name: (trained / name).read_bytes() for name in integrity.stored_files(trained)}
-    files = folder.with_run_file(files | folder.definition(config), run | {"files": {}})
-    model = loading.with_weights(config, files[integrity.WEIGHTS], spec.dataset)
-    return files | folder.test(model, spec.test_set, files)
+    assert spec.disk and spec.test_set
+    model = loading.with_weights(config, spec.disk.read(spec.disk.folder / WEIGHTS), spec.dataset)
+    run = folder.read_json(spec.trained, "run.json") | folder.origin(config, spec.identity, spec.codes)
+    files = folder.pack(model, config, spec.trained, run, spec.disk)
+    return TrialResult("complete", files=files | folder.test(model, spec.test_set, files))
 
 
 def _checked_config(spec: TrialSpec) -> Config:

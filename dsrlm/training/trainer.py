@@ -1,7 +1,7 @@
 """One training, advanced from one validation to the next."""
 
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 import torch
 from torch import Tensor
@@ -17,8 +17,11 @@ from dsrlm.training.evaluation import measure
 from dsrlm.training.hardware import prepare, resolve
 from dsrlm.training.objective import Objective
 from dsrlm.training.optimisers import Optimisers
-from dsrlm.training.progress import OnStep, Report, validation_steps
+from dsrlm.training.progress import OnStep, Report, Stretch, mean_losses, validation_steps
+from dsrlm.training.types import RulesInWords
 from dsrlm.utils.errors import DamagedCheckpoint
+
+LOGGED_RULES = 150
 
 
 def build_model(config: Config, dataset: Dataset) -> Model:
@@ -59,11 +62,13 @@ class Trainer:
         self.objective = Objective(config)
         self.optimisers = Optimisers(self.model, self.steps)
         self.reports: list[Report] = []
+        self.stretches: list[Stretch] = []  # since the last report
         self.best_weights: dict[str, Tensor] = {}
+        self.best_rules: RulesInWords = ()
 
     @property
     def step(self) -> int:
-        return self.reports[-1].step if self.reports else 0
+        return (self.reports[-1].step if self.reports else 0) + sum(stretch.steps for stretch in self.stretches)
 
     @property
     def finished(self) -> bool:
@@ -74,24 +79,35 @@ class Trainer:
         """Among equal scores the latest, whose weights have settled further."""
         return max(reversed(self.reports), key=lambda report: report.score)
 
+    def train(self, on_step: OnStep, must_stop: Callable[[], bool] = bool) -> bool:
+        """Takes the steps up to the next validation. False if it was stopped before the last."""
+        started, first, stop = time.process_time(), self.step, self.stops[len(self.reports)]
+        on_step(step := first, stop)
+        while step < stop and not must_stop():
+            self.train_step(step)
+            on_step(step := step + 1, stop)
+        if step > first:
+            losses = self.objective.take_means()
+            self.stretches.append(Stretch(step - first, time.process_time() - started, losses))
+        return step == stop
+
     def advance(self, on_step: OnStep = lambda done, next_validation: None) -> Report:
         """Trains up to the next validation. A loss or weight that is not finite raises FloatingPointError."""
-        started = time.process_time()
-        steps = range(self.step, self.stops[len(self.reports)])
-        on_step(steps.start, steps.stop)
-        for step in steps:
-            self.train_step(step)
-            on_step(step + 1, steps.stop)
-        metrics = self.objective.take_means()
+        self.train(on_step)
+        started, step, metrics = time.process_time(), self.step, mean_losses(self.stretches)
         self.model.step_number = self.model.steps = 0  # as in a loaded model, which must answer alike
         if not all(parameter.isfinite().all() for parameter in self.learnt.values()):
-            raise FloatingPointError(f"a weight is not finite after step {steps.stop}")
+            raise FloatingPointError(f"a weight is not finite after step {step}")
         metrics.update(measure(self.model, "val", self.dataset.val))
         seconds = time.process_time() - started + (self.reports[-1].cpu_seconds if self.reports else 0)
-        report = Report(steps.stop, steps.stop / self.steps if self.steps else 1.0, seconds, metrics)
+        seconds += sum(stretch.cpu_seconds for stretch in self.stretches)
+        report = Report(step, step / self.steps if self.steps else 1.0, seconds, metrics)
+        self.stretches = []
         self.reports.append(report)
         self.objective.check_gradients(self.reports)
         if self.best is report:
+            self.best_rules = self.model.learnt_rules()[:LOGGED_RULES]
+            self.best_weights = {}  # first, or there would be two copies
             self.best_weights = {name: tensor.detach().to("cpu", copy=True) for name, tensor in self._state().items()}
         return report
 
@@ -107,9 +123,9 @@ class Trainer:
 
     def checkpoint(self) -> Checkpoint:
         parts: dict[str, Mapping[str, Tensor]] = {"now": self._state(), "adam": self.optimisers.state()}
-        if self.best is not self.reports[-1]:
+        if self.best.step != self.step:
             parts["best"] = self.best_weights
-        return Checkpoint(parts, self.reports)
+        return Checkpoint(parts, list(self.reports), list(self.stretches), self.best_rules)
 
     def restore(self, checkpoint: Checkpoint) -> None:
         """The caller has checked that it has this training's identity. Other code may still have changed its shape."""
@@ -119,7 +135,8 @@ class Trainer:
         steps = [report.step for report in checkpoint.reports]
         if not fits or steps != self.stops[: len(steps)]:
             raise DamagedCheckpoint
-        self.reports = list(checkpoint.reports)
+        self.reports, self.stretches = list(checkpoint.reports), list(checkpoint.stretches)
+        self.best_rules = checkpoint.best_rules
         self.best_weights = dict(checkpoint.parts.get("best", now))
         self.load_weights(now.items())
         self.optimisers.restore(dict(checkpoint.parts["adam"]))

@@ -258,12 +258,6 @@ def write_atomically(path: Path, content: str | bytes) -> None:
         partial.unlink(missing_ok=True)
 
 
-def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
-    """metrics.json comes last, so a folder that has it is complete."""
-    for name in sorted(files, key=lambda name: name == "metrics.json"):
-        write_atomically(folder / name, files[name])
-
-
 @contextlib.contextmanager
 def sole_writer(folder: Path) -> Iterator[None]:
     """The system releases the lock however its holder dies."""

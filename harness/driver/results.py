@@ -1,20 +1,18 @@
-"""The end of a study: references, the winner's one test, and the files that users take away."""
+"""The end of a study: its references, and the files that users take away."""
 
-import json
-import shutil
 import time
 from dataclasses import replace
+from typing import NoReturn
 
 from dsrlm.config.schema import Schema
 from dsrlm.config.sections import Config
 from dsrlm.config.settings import Settings, effective
 from dsrlm.plugins.loading import schema_of
 from dsrlm.tasks.base import Published
-from dsrlm.training.integrity import PLUGIN_FOLDER
-from dsrlm.training.loop import run_training, test_winner
+from dsrlm.training.loop import run_training
 from dsrlm.training.types import TrialSpec
 from dsrlm.utils.errors import UserError
-from dsrlm.utils.files import dump_csv, write_atomically, write_files
+from dsrlm.utils.files import dump_csv, write_atomically
 from harness.driver.export import exported, settings_of, winner
 from harness.record import artifacts
 from harness.record.storage import Record
@@ -32,19 +30,13 @@ def conclude(record: Record, inputs: Inputs, schema: Schema) -> None:
     if record.metadata.kind == "sweep":
         _write_trials(record)
         if not artifacts.tested_winner(record):
-            _test_winner(record, inputs, schema)
+            _explain_untested(record)
         write_atomically(record.folder / "best.yaml", exported(record, winner(record)))
     leaders = ranked(record.select("seed", BASE)) or ranked(record.select("trial", BASE))
     if leaders:
         _add_references(record, settings_of(record, leaders[0]), inputs, schema)
     record.update(concluded=time.time())
     write_report(record)
-
-
-def awaits_test(record: Record) -> bool:
-    return (
-        record.metadata.kind == "sweep" and bool(ranked(record.select("trial"))) and not artifacts.tested_winner(record)
-    )
 
 
 def check_seeds(plan: Plan, record: Record) -> None:
@@ -74,28 +66,19 @@ def _write_trials(record: Record) -> None:
     write_atomically(record.folder / "trials.csv", dump_csv(("trial", "state", "score", *keys), rows))
 
 
-def _test_winner(record: Record, inputs: Inputs, schema: Schema) -> None:
-    best, metadata = winner(record), record.metadata
+def _explain_untested(record: Record) -> NoReturn:
+    best = winner(record)
     if fault := artifacts.damage(record.folder_of(best), best, tested=False, with_weights=True):
         raise UserError(
             f"{best.name} is the best, but {fault}. The same command trains it again, if search.hours leaves time."
         )
-    config = schema.validate(settings_of(record, best))
-    dataset, test_set, _ = inputs.load(config)
-    codes = metadata.codes_after(best)
-    spec = TrialSpec(effective(config), dataset, test_set, inputs.of(config), codes, plugins=schema.registry.source)
-    files = test_winner(record.folder_of(best), spec)
-    record.update(winner="")
-    for stale in (record.folder / "best").glob("*.*"):
-        stale.unlink()
-    shutil.rmtree(record.folder / "best" / PLUGIN_FOLDER, ignore_errors=True)
-    write_files(record.folder / "best", files)
-    record.save(best.changed(metrics=json.loads(files["metrics.json"]), codes=tuple(codes), updated=time.time()))
-    record.update(winner=best.key)
+    raise UserError(f"{best.name} is the best, but has not been tested. Run the same command again.")
 
 
 def _add_references(record: Record, beside: Settings, inputs: Inputs, schema: Schema) -> None:
     """They only count labels, so they run here, on the same rows as the result that they stand beside."""
+    from dsrlm.training.folder import read_json  # imports torch
+
     leader = schema.validate(beside)
     record.update(published=published_beside(leader))
     dataset, test_set, _ = inputs.load(leader)
@@ -109,7 +92,7 @@ def _add_references(record: Record, beside: Settings, inputs: Inputs, schema: Sc
             continue
         spec = TrialSpec(effective(config), dataset, test_set, plugins=plugins)
         [result] = run_training(spec)
-        metrics = json.loads(result.files["metrics.json"])
+        metrics = read_json(result.files, "metrics.json")
         done = {"settings": result.settings, "about": result.about, "reports": (result.report,), "metrics": metrics}
         record.save(job.changed(state="complete", updated=time.time(), **done))
 

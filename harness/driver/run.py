@@ -11,6 +11,7 @@ from typing import NamedTuple
 from dsrlm.config.schema import Schema
 from dsrlm.config.settings import TRAINER_PATH_KEYS, effective
 from dsrlm.training.loop import run_training
+from dsrlm.training.precision import PRECISION, common
 from dsrlm.training.rehearsal import rehearse, worth_rehearsing
 from dsrlm.utils.command import this_command
 from dsrlm.utils.digests import running_code
@@ -78,7 +79,7 @@ def run_study(
         comparability.adopt(record, plan, inputs, arms)
         controller = Controller(plan, record, inputs, show)
         # A finished study only gets its report and MLflow's runs again, which any code may do.
-        if controller.demand() or results.awaits_test(record) or comparability.has_other_plugins(record, plan):
+        if controller.demand() or comparability.has_other_plugins(record, plan):
             comparability.adopt_code(record, plan, options.accept_changed_code)
             _note_command(record, plan, inputs, options.command or this_command())
         if options.dry_run:
@@ -100,6 +101,7 @@ def run_study(
                         ray_session.enter_context(cluster.connect(None))
                     from harness.tune import run as runner  # imports Ray, which `connect` has to prepare
 
+                    _settle_precision(record, plan, show)
                     runner.run(controller, training)
             finally:
                 controller.save_clock()
@@ -147,6 +149,18 @@ def _note_command(record: Record, plan: Plan, inputs: Inputs, command: str) -> N
         validation_rows=len(inputs.load(config).dataset.val),
         published=record.metadata.published or results.published_beside(config),
     )
+
+
+def _settle_precision(record: Record, plan: Plan, show: Show) -> None:
+    """Before the first training, as what all the nodes run. With no node yet, the first training settles it."""
+    from harness.tune.survey import precisions
+
+    automatic = [config for arm in plan.arms for config in arm.configs if effective(config).get(PRECISION) == "auto"]
+    if not automatic or comparability.settled_precision(record):
+        return
+    if found := set(precisions(effective(automatic[0]), plan.schema.registry.source, bool(plan.resources.gpus))):
+        record.update(precision=common(found))
+        show(f"{PRECISION} is {common(found)} for the whole study{', as not every node has more' * (len(found) > 1)}.")
 
 
 def _note_waiting(needed: Resources, show: Show) -> None:

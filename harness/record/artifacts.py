@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from dsrlm.training import integrity
+from dsrlm.training import disk, integrity
 from harness.record.storage import Record
 from harness.record.types import Job, ranked
 
@@ -11,7 +11,7 @@ KEPT_WEIGHTS = 3
 
 def checkpoint_of(record: Record, job: Job) -> Path:
     """Named by its report, so that the record always points at a whole file that matches it."""
-    return record.folder_of(job) / f"checkpoint-{len(job.reports)}.safetensors"
+    return record.folder_of(job) / f"checkpoint-{len(job.saved_reports)}.safetensors"
 
 
 def damage(folder: Path, job: Job, tested: bool, with_weights: bool) -> str:
@@ -35,6 +35,9 @@ def tested_winner(record: Record, with_weights: bool = True) -> Job | None:
 
 
 def drop_old_checkpoints(record: Record, job: Job) -> None:
+    """And what a worker has left half written. So it is only for when the job's worker waits, or is gone."""
+    for staged in record.folder_of(job).glob(disk.STAGED):
+        staged.unlink(missing_ok=True)
     resumable = not job.settled or (job.kind == "seed" and job.state == "failed")
     for checkpoint in record.folder_of(job).glob("checkpoint-*"):
         if not resumable or checkpoint != checkpoint_of(record, job):

@@ -94,6 +94,9 @@ class Record:
         write_atomically(self.folder / JOURNAL, "".join(json.dumps(row) + "\n" for row in rows))
 
     def save(self, job: Job, rules: RulesInWords = ()) -> None:
+        if job.kind == "test":  # which lasts only as long as its command
+            self.jobs[job.key] = job
+            return
         if rules or not job.reports:
             self._rules[job.key] = json.dumps(rules) if rules else None
         self._write(self._row(job), journal=job.state != "running" or not job.reports)

@@ -27,15 +27,17 @@ class Stored(BaseModel):
 
 
 class Job(Stored):
-    """A trial of a search, a tested training with one seed, or a reference that needs no training."""
+    """A trial of a search, a tested training with one seed, a winner's test, or a reference that only counts."""
 
     arm: str
-    kind: Literal["trial", "seed", "reference"]
+    kind: Literal["trial", "seed", "test", "reference"]
     number: int
     params: Settings = {}  # what the search chose
     settings: Settings = {}  # all of them; once it has reported, as they ran
     state: State = "running"
     reports: tuple[Report, ...] = ()
+    unsaved: int = 0  # how many of the last reports came after its checkpoint
+    rewinds: int = 0  # how often such reports were dropped, as it went on from that checkpoint
     metrics: dict[str, float] = {}  # of the finished training
     about: dict[str, str] = {}  # its data, versions and host
     codes: tuple[str, ...] = ()  # the ids of the code that has trained or tested it
@@ -45,7 +47,7 @@ class Job(Stored):
     own_fault: bool = False  # it failed on a sound worker
     paused: bool = False  # pruned only for now: it keeps its checkpoint
     awaits_promotion: bool = False  # paused by the search, and not because search.hours ran out
-    passed: float = 0.0  # the share of it that the pruner had let through before it had to start again
+    passed: float = 0.0  # the share of it that the pruner had let through before it had to go back
     started: float = 0.0
     updated: float = 0.0
 
@@ -55,6 +57,8 @@ class Job(Stored):
 
     @property
     def name(self) -> str:
+        if self.kind == "test":
+            return f"the test of trial {self.number}"
         return f"{self.kind} {self.number}" if self.arm == BASE else f"{self.arm}, {self.kind} {self.number}"
 
     @property
@@ -64,6 +68,16 @@ class Job(Stored):
     @property
     def score(self) -> float | None:
         return self.best.score if self.best and self.state not in ("diverged", "failed") else None
+
+    @property
+    def saved_reports(self) -> tuple[Report, ...]:
+        return self.reports[: len(self.reports) - self.unsaved]
+
+    def rewound(self) -> Self:
+        """As it was at its checkpoint. On a GPU the repeated steps give other numbers, and those will stand."""
+        passed, reports = max(self.passed, self.reports[-1].progress), self.saved_reports
+        codes = self.codes if reports else ()
+        return self.changed(reports=reports, unsaved=0, rewinds=self.rewinds + 1, passed=passed, codes=codes)
 
     @property
     def cause(self) -> str:
@@ -100,6 +114,7 @@ class Metadata(Stored):
     arms: dict[str, ArmRecord] = {}
     removed_arms: dict[str, ArmRecord] = {}  # no longer in the spec; they come back with their results
     without_gpu: bool = False
+    precision: str = ""  # what `auto` has come to
     resources: dict[str, float] = {}
     command: str = ""
     environment: dict[str, str] = {}

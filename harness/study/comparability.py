@@ -20,6 +20,7 @@ from dsrlm.reasoner.program import Program
 from dsrlm.training import data, format_1, identity
 from dsrlm.training.data import check_fits
 from dsrlm.training.identity import TEST_ROWS, VALIDATION_ROWS, Identity, InputsChanged
+from dsrlm.training.precision import PRECISION
 from dsrlm.training.progress import validation_steps
 from dsrlm.utils.digests import code_id
 from dsrlm.utils.errors import UserError, in_context
@@ -210,6 +211,13 @@ def adopt_code(record: Record, plan: Plan, accept_changed_code: bool) -> None:
     if record.arms_with_results():
         identity.check_code(record.folder, metadata.codes[metadata.code_id], code, accept_changed_code)
     record.update(code_id=code_id(code), codes={**metadata.codes, code_id(code): code})
+
+
+def settled_precision(record: Record) -> str:
+    """What `auto` has come to, if anything. Where the nodes were not asked, it is that of the first training."""
+    automatic = {name for name, arm in record.metadata.arms.items() if arm.signature.get(PRECISION) == "auto"}
+    ran = (job.settings.get(PRECISION, "auto") for job in record.jobs.values() if job.arm in automatic)
+    return record.metadata.precision or next((precision for precision in ran if precision != "auto"), "")
 
 
 def has_other_plugins(record: Record, plan: Plan) -> bool:

@@ -1,14 +1,18 @@
 """Which job a worker gets, and what each result means for the record. It knows nothing of Ray."""
 
-import json
+import threading
 import time
 from collections.abc import Callable, Sequence
 from enum import Enum
 
+from dsrlm.training import pacing
+from dsrlm.training.disk import Disk, commit
 from dsrlm.training.identity import InputsChanged
+from dsrlm.training.integrity import read_metrics
+from dsrlm.training.precision import PRECISION
 from dsrlm.training.types import TrialResult, TrialSpec
 from dsrlm.utils.errors import UserError
-from dsrlm.utils.files import write_atomically, write_files
+from dsrlm.utils.files import write_atomically
 from dsrlm.utils.redaction import redact
 from harness.record import artifacts
 from harness.record.storage import Record
@@ -16,13 +20,12 @@ from harness.record.types import Job, WorkerInfo, ranked
 from harness.search.pruner import should_prune
 from harness.spec.plan import Plan
 from harness.spec.schema import BASE
-from harness.study import failures
+from harness.study import failures, winner
 from harness.study.agenda import Agenda
-from harness.study.comparability import Inputs
+from harness.study.comparability import Inputs, settled_precision
 
 CLOCK_SAVED_EVERY = 5.0
 ERROR_FILE = "error.txt"
-PRECISION = "train.precision"
 
 
 class Decision(Enum):
@@ -41,6 +44,9 @@ class Controller:
         self.agenda = Agenda(plan, record, inputs)
         self.policy = failures.FailurePolicy(has_results=bool(record.arms_with_results()))
         self.active: dict[str, WorkerInfo | None] = {}  # by key; None while its worker is being started
+        self.interrupted = threading.Event()  # once set, the running jobs save their state, and no other starts
+        self._pausing: set[str] = set()  # the keys of the jobs that are saving their state for a pause
+        self._checkpoint_seconds = pacing.chosen_seconds()
         self._damaged: dict[str, str] = {}  # by key, what is wrong with its files
         self._restarted: set[str] = set()
         self._waiting = [job.key for job in record.jobs.values() if self._is_owed(job)]
@@ -49,13 +55,21 @@ class Controller:
 
     def demand(self) -> int:
         """At most how many jobs could start now."""
-        if self.out_of_time():
-            return 0
+        if self.interrupted.is_set() or self.out_of_time():
+            return len(self._in_time())
         new = self.agenda.size()
         return 0 if new and self.policy.halted else len(self._waiting) + new
 
     def finished(self) -> bool:
-        return self.out_of_time() or not (self.active or self.demand())
+        """A job that is cut off is waited for only if it has a state to save."""
+        return not self.demand() and all(
+            self._is_cut_off(key) and not (worker and self.record.jobs[key].reports)
+            for key, worker in self.active.items()
+        )
+
+    def must_stop(self, key: str) -> bool:
+        """Whether its worker is to save its state now, and end with the result `stopped`."""
+        return key in self._pausing or self._is_cut_off(key)
 
     def take(self, worker: WorkerInfo | None) -> Job | None:
         """The job for a free slot. `worker` is the one that is idle there, if any."""
@@ -76,20 +90,24 @@ class Controller:
     def spec_of(self, job: Job) -> TrialSpec:
         metadata = self.record.metadata
         settings = metadata.arms[job.arm].relocated(job)
-        if settings.get(PRECISION) == "auto":
-            settings[PRECISION] = self._precision()
+        precision = settled_precision(self.record) if self._is_automatic(job) else ""
+        if precision:
+            settings[PRECISION] = precision
         config = self.plan.schema.validate(settings)
         dataset, test_set, _ = self.inputs.load(config)
-        checkpoint = artifacts.checkpoint_of(self.record, job)
         return TrialSpec(
             settings,
             dataset,
-            test_set if job.kind == "seed" else None,
+            None if job.kind == "trial" else test_set,
             self.inputs.of(config),
             metadata.codes_after(job),
             job.reports,
-            checkpoint.read_bytes() if job.reports and checkpoint.is_file() else b"",
+            artifacts.checkpoint_of(self.record, job) if job.reports else None,
             config.registry.source,
+            Disk(self.record.folder_of(job)),
+            self._checkpoint_seconds,
+            settled_precision=bool(precision),
+            trained=winner.trained_files(self.record, job) if job.kind == "test" else {},
         )
 
     def accept(self, key: str, result: TrialResult) -> Decision:
@@ -99,32 +117,39 @@ class Controller:
             raise InputsChanged(result.note)
         if result.status == "damaged checkpoint":
             self._damaged[key] = "its checkpoint is missing or damaged"
-        # It may have begun before any other had reported.
+        # With no node to ask at the start, it may have begun before any other had reported.
         ran = job.settings.get(PRECISION) == "auto" and result.settings.get(PRECISION)
-        if ran and self._precision() not in ("auto", ran):
+        if ran and settled_precision(self.record) not in ("", ran):
             self._damaged[key] = f"its worker chose {ran}, unlike the study's first"
         if key in self._damaged:
             self.release(key)
             return Decision.STOP
+        if job.kind == "test":
+            return self._accept_test(job, result)
+        if result.status in ("saved", "stopped"):
+            return self._accept_checkpoint(job, result)
 
-        job = self.policy.progressed(job, self._worker_of(key)).changed(state=result.status, note=result.note)
+        # Repeated steps are no progress, or a job that always fails after them would be tried for ever.
+        if result.status != "running" or not result.report or result.report.progress > job.passed:
+            job = self.policy.progressed(job, self._worker_of(key))
+        job = job.changed(state=result.status, note=result.note)
         if result.report:
             job = job.changed(
                 reports=(*job.reports, result.report),
+                unsaved=job.unsaved + 1,
                 settings=job.settings if job.reports else result.settings,
                 about=result.about,
                 codes=tuple(self.record.metadata.codes_after(job)),
             )
         decision = self.judge(job) if job.state == "running" else Decision.STOP
         if decision is Decision.PAUSE:
-            job = job.changed(state="pruned", paused=True, awaits_promotion=True)
+            self._pausing.add(key)  # the pause comes with its checkpoint
+            decision = Decision.CONTINUE
         elif decision is Decision.STOP and job.state == "running":
             job = job.changed(state="pruned")
-        if decision is not Decision.STOP and result.checkpoint:
-            write_atomically(artifacts.checkpoint_of(self.record, job), result.checkpoint)
         if result.files:
-            write_files(self.record.folder_of(job), result.files)
-            job = job.changed(metrics=json.loads(result.files["metrics.json"]))
+            commit(self.record.folder_of(job), result.files)
+            job = job.changed(metrics=read_metrics(self.record.folder_of(job)))
         job = self._save(job, result)
         if job.state == "complete" and job.kind == "trial":
             artifacts.drop_beaten_weights(self.record, job.arm, job)
@@ -132,6 +157,31 @@ class Controller:
             del self.active[key]
             self._look_ahead()
         return decision
+
+    def _accept_checkpoint(self, job: Job, result: TrialResult) -> Decision:
+        if result.checkpoint:
+            job = job.changed(unsaved=0)
+            result.checkpoint.replace(artifacts.checkpoint_of(self.record, job))
+        if result.status == "stopped" and job.key in self._pausing:
+            self._save(job.changed(state="pruned", paused=True, awaits_promotion=True))
+            del self.active[job.key]
+            self._look_ahead()
+            return Decision.PAUSE
+        self._save(job)
+        if result.status == "saved":
+            return Decision.CONTINUE
+        self.release(job.key)
+        return Decision.STOP
+
+    def _accept_test(self, test: Job, result: TrialResult) -> Decision:
+        self.policy.progressed(test, self._worker_of(test.key))
+        del self.active[test.key]
+        if result.status == "complete":
+            winner.crown(self.record, test, result.files)
+            del self.record.jobs[test.key]
+        else:
+            self._save(test.changed(state="failed", note=result.note))
+        return Decision.STOP
 
     def judge(self, job: Job) -> Decision:
         """Of a job that has just reported, and has further to go."""
@@ -153,6 +203,8 @@ class Controller:
 
     def set_back(self, key: str, note: str, raised: bool = False) -> None:
         """The job raised, or its worker died or stalled."""
+        if self.interrupted.is_set():  # a batch system sends its signal to the workers too
+            return self.release(key)
         job = self.policy.set_back(self.record.jobs[key], self._worker_of(key), redact(note), raised)
         del self.active[key]
         if job.state == "running":
@@ -168,8 +220,13 @@ class Controller:
             self.set_back(suspects[0], cause)
         else:
             self.say(f"{cause} The running trainings go on from their checkpoints.")
+        self.release_all()
+
+    def release_all(self) -> None:
+        """When no worker is left."""
         for key in list(self.active):
             self.release(key)
+        self._look_ahead()
 
     def out_of_time(self) -> bool:
         """`search.hours` counts all the runs of a sweep together."""
@@ -207,9 +264,16 @@ class Controller:
                 "the last trainings all failed, so no more ran. When the cause is mended, the same command goes on:\n"
                 f"{last.cause}\nMore is in {self.record.folder_of(last) / ERROR_FILE}"
             )
+        for test in self.record.select("test"):
+            raise UserError(
+                f"{test.name} failed. When the cause is mended, the same command tries it again:\n"
+                f"{test.cause}\nMore is in {self.record.folder_of(test) / ERROR_FILE}"
+            )
 
     def _choose(self, sound: bool) -> Job | None:
-        waiting = sorted((self.record.jobs[key] for key in self._waiting), key=failures.suspicion)
+        waiting = sorted((self.record.jobs[key] for key in self._in_time()), key=failures.suspicion)
+        if self.out_of_time():  # which leaves only the winner's test
+            return self._resume(waiting[0]) if waiting else None
         if self.policy.in_doubt:
             doubtful = [job for job in waiting if job.key in self.policy.in_doubt]
             return self._resume(doubtful[0]) if doubtful and len(self.active) < self.policy.doubtful_at_once else None
@@ -231,12 +295,17 @@ class Controller:
         assert worker, "the job has not started"
         return worker
 
-    def _precision(self) -> str:
-        """What `auto` came to in the study's first training. Other hardware follows it, or its scores would differ."""
-        arms = self.record.metadata.arms
-        automatic = {name for name, arm in arms.items() if arm.signature.get(PRECISION) == "auto"}
-        ran = (job.settings.get(PRECISION, "auto") for job in self.record.jobs.values() if job.arm in automatic)
-        return next((precision for precision in ran if precision != "auto"), "auto")
+    def _is_cut_off(self, key: str) -> bool:
+        """The winner is tested even when search.hours has run out."""
+        return self.interrupted.is_set() or (self.record.jobs[key].kind != "test" and self.out_of_time())
+
+    def _in_time(self) -> list[str]:
+        return [key for key in self._waiting if not self._is_cut_off(key)]
+
+    def _is_automatic(self, job: Job) -> bool:
+        """Whether it left its precision to `auto`. Once it has reported, its settings hold what that came to."""
+        asked = self.record.metadata.arms[job.arm].signature | job.params
+        return PRECISION in job.settings and "auto" in (job.settings[PRECISION], asked.get(PRECISION))
 
     def _is_owed(self, job: Job) -> bool:
         """Whether an earlier command left work on this job."""
@@ -263,23 +332,32 @@ class Controller:
     def _look_ahead(self) -> None:
         """At the end of a search comes its seeds' turn, or its winner's test, which needs the winner's files."""
         self.agenda.close_searches({*self.active, *self._waiting})
-        if self.plan.kind != "sweep" or self.active or self._waiting or self.agenda.size():
+        if self.plan.kind != "sweep" or self.active or self.demand() or self.record.select("test"):
+            return
+        if self.interrupted.is_set() or (self.agenda.size() and not self.out_of_time()):  # or it has halted
             return
         for leader in ranked(self.record.select("trial"))[:1]:
-            if leader.key in self._restarted or not leader.metrics or artifacts.tested_winner(self.record):
+            if not leader.metrics or leader.key in self._waiting or artifacts.tested_winner(self.record):
                 return
-            if self._find_damage(leader, tested=False, with_weights=True):
+            if not self._find_damage(leader, tested=False, with_weights=True):
+                self.record.save(test := winner.test_of(leader))
+                self._waiting.append(test.key)
+            elif leader.key not in self._restarted:
                 self._waiting.append(leader.key)
 
     def _resume(self, job: Job) -> Job:
         self._waiting.remove(job.key)
+        self._pausing.discard(job.key)
         if job.state == "failed":
             job = failures.another_chance(job)
         if fault := self._damaged.pop(job.key, ""):
             self.say(f"{job.name}: {fault}, so it starts again.")
-            job = failures.from_the_start(job)
+            job = failures.from_the_start(job).changed(unsaved=0)
             self._restarted.add(job.key)
             (self.record.folder_of(job) / "metrics.json").unlink(missing_ok=True)  # which marks a folder as complete
+        if job.unsaved:
+            last, job = job.reports[-1].step, job.rewound()
+            self.say(f"{job.name}: it had come to step {last}, and repeats what came after its last checkpoint.")
         return job.changed(state="running", paused=False, note="")
 
     def _new_job(self) -> Job | None:
@@ -298,5 +376,6 @@ class Controller:
             error_file.unlink(missing_ok=True)
         self.record.save(job, result.rules if result else ())
         artifacts.drop_old_checkpoints(self.record, job)
-        self.on_change(job)
+        if job.kind != "test":
+            self.on_change(job)
         return job

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from dsrlm.utils.redaction import redact
 from harness.record.storage import Record
 from harness.record.types import Job, ranked
-from harness.tracking.values import ROOT, RULES_TABLE, Point, Run
+from harness.tracking.values import REWINDS, ROOT, RULES_TABLE, Point, Run
 
 STATUS = {
     "running": "RUNNING",
@@ -38,6 +38,7 @@ def wanted_runs(record: Record, live: bool) -> list[Wanted]:
     """Parents come before their children."""
     study, arms = record.metadata, list(record.metadata.arms)
     jobs = [job for job in list(record.jobs.values()) if job.kind == "reference" or job.arm in arms]
+    jobs = [job for job in jobs if job.kind != "test"]  # its results go to the winner's run
     root = _root(record, jobs, live)
     summaries = [root, *(_published(root, *result) for result in study.published)]
     if study.kind == "ablation":
@@ -114,6 +115,7 @@ def _job_run(record: Record, job: Job, state: str, parent: str, revision: str) -
     name = f"{job.kind}-{job.number}" if parent == ROOT else f"{job.arm} {job.kind}-{job.number}"
     error = redact(job.note).strip() if STATUS[state] == "FAILED" else ""
     tags = {"kind": job.kind, "state": state, "arm": job.arm, "without_gpu": record.metadata.without_gpu}
+    tags[REWINDS] = job.rewinds or None
     artifacts = {"error.txt": error.encode(errors="replace")} if error else {}
     if job.reports and (rules := record.rules(job)):
         artifacts[RULES_TABLE] = json.dumps({"columns": ["rule", "weight"], "data": rules}).encode()

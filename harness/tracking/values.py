@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 ROOT = "root"  # the key of a study's parent run
+REWINDS = "rewinds"  # a tag: how often the training went back to a checkpoint, and dropped what it had logged since
 RULES_TABLE = "rules.json"
 Point = tuple[str, float, int]  # a metric's name, value and step
 

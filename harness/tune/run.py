@@ -1,12 +1,12 @@
 """Runs a controller's jobs through a Tuner, and through a new one whenever Ray ends the last."""
 
-import contextlib
 import tempfile
 from typing import Any
 
 from ray import tune
 from ray.exceptions import OutOfMemoryError, RayError
 
+from dsrlm.training.interruption import deferring_signals
 from harness.record.types import Training
 from harness.study.controller import Controller
 from harness.tune.scheduler import StudyScheduler
@@ -28,23 +28,29 @@ class StudyStopper(tune.Stopper):
 
 
 def run(controller: Controller, training: Training) -> None:
-    while not controller.finished():
-        with contextlib.closing(Store()) as store, tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-            scheduler = StudyScheduler(StudySearcher(controller), store, training)
-            try:
-                _tuner(scheduler, scratch).fit()
-            except Exception as error:
-                # Tune wraps what a scheduler raises, and gives up at any error of Ray's but a worker's plain death.
-                cause = error.__context__ if isinstance(error, tune.TuneError) else error
-                if isinstance(error.__cause__, OutOfMemoryError):
-                    running = [trial.config["key"] for trial in scheduler.running]
-                    controller.restart("Ray killed a worker for lack of memory.", suspects=running)
-                elif isinstance(cause, StoreLost) or isinstance(error.__cause__, RayError):
-                    controller.restart("Ray lost data on its way to or from a worker.")
-                else:
-                    raise cause or error from None
-            finally:
-                scheduler.searcher.withdraw_wish()
+    with deferring_signals(controller.interrupted):
+        while not controller.finished():
+            _fit(controller, training)
+            controller.release_all()
+
+
+def _fit(controller: Controller, training: Training) -> None:
+    with Store().serving() as store, tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        scheduler = StudyScheduler(StudySearcher(controller), store, training)
+        try:
+            _tuner(scheduler, scratch).fit()
+        except Exception as error:
+            # Tune wraps what a scheduler raises, and gives up at any error of Ray's but a worker's plain death.
+            cause = error.__context__ if isinstance(error, tune.TuneError) else error
+            if isinstance(error.__cause__, OutOfMemoryError):
+                running = [trial.config["key"] for trial in scheduler.running]
+                controller.restart("Ray killed a worker for lack of memory.", suspects=running)
+            elif isinstance(cause, StoreLost) or isinstance(error.__cause__, RayError):
+                controller.restart("Ray lost data on its way to or from a worker.")
+            else:
+                raise cause or error from None
+        finally:
+            scheduler.searcher.withdraw_wish()
 
 
 def _tuner(scheduler: StudyScheduler, scratch: str) -> Any:

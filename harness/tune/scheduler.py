@@ -30,6 +30,7 @@ class StudyScheduler(FIFOScheduler):
         self.starting, self._start_seconds = searcher.starting, START_SECONDS
         self.running: dict[Trial, WorkerInfo] = {}
         self.resting: dict[Trial, WorkerInfo] = {}  # each holds a faulty GPU or node, so that no other lands on it
+        self._stopping: set[Trial] = set()
         self._shared: dict[int, tuple[object, Any]] = {}
 
     def on_trial_add(self, tune_controller: Any, trial: Trial) -> None:
@@ -45,6 +46,7 @@ class StudyScheduler(FIFOScheduler):
             return self.STOP
         decision = self.controller.accept(key, outcome)
         if decision is Decision.CONTINUE:
+            self._ask_to_stop(trial)
             return self.CONTINUE
         self.searcher.idle_worker = self.running.pop(trial)
         if decision is Decision.STOP:
@@ -70,6 +72,9 @@ class StudyScheduler(FIFOScheduler):
 
     def choose_trial_to_run(self, tune_controller: Any) -> Trial | None:
         """Tune calls this at each turn of its loop. It starts new trials without being told."""
+        self.store.check()
+        for trial in self.running:
+            self._ask_to_stop(trial)
         self._give_up_silent_trials(tune_controller)
         for trial, worker in list(self.resting.items()):
             if not is_alive(worker.node):
@@ -92,10 +97,16 @@ class StudyScheduler(FIFOScheduler):
             self.resting[trial] = worker
             return self.NOOP
         self.running[trial] = worker
+        self._stopping.discard(trial)  # as after a pause
         spec = self.controller.spec_of(self.controller.record.jobs[trial.config["key"]])
         spec = replace(spec, dataset=self._share(spec.dataset), test_set=spec.test_set and self._share(spec.test_set))
         self.store.put(trial.trial_id, (self._share(self.training), spec))
         return self.CONTINUE
+
+    def _ask_to_stop(self, trial: Trial) -> None:
+        if trial not in self._stopping and self.controller.must_stop(trial.config["key"]):
+            self._stopping.add(trial)
+            self.store.ask_to_stop(trial.trial_id)
 
     def _give_up_silent_trials(self, tune_controller: Any) -> None:
         stalled = self.watchdog.kill_stalled()

@@ -4,6 +4,7 @@ import faulthandler
 import functools
 import os
 import sys
+import time
 import traceback
 from collections.abc import Iterator
 from dataclasses import replace
@@ -21,11 +22,12 @@ from harness.record.types import WorkerInfo
 from harness.tune.store import Store
 
 LONGEST_CAUSE = 500
+POLL_SECONDS = 1.0  # between two questions whether to stop
 _fetch = functools.lru_cache(maxsize=8)(ray.get)
 
 
 class Worker(tune.Trainable):
-    """A trial's first step only says where it runs. Each later one trains up to the next validation."""
+    """A trial's first step only says where it runs. Each later one goes up to a validation or a checkpoint."""
 
     def setup(self, config: dict[str, Any], store: Store, cpus: int, step_seconds: int) -> None:
         # Before torch is imported, and whatever the node's own shell exported.
@@ -44,6 +46,7 @@ class Worker(tune.Trainable):
     def step(self) -> dict[str, Any]:
         if self.iteration == 0:
             return {"worker": self.info}
+        self._next_poll = 0.0  # the scheduler may just have asked for a pause
         result = self._next_result()
         self.store.put(self.trial_id, result)
         if result.status == "raised":
@@ -55,7 +58,14 @@ class Worker(tune.Trainable):
         _check_gpu()
         training, spec = self.store.pop(self.trial_id)
         spec = replace(spec, dataset=_fetch(spec.dataset), test_set=spec.test_set and _fetch(spec.test_set))
+        spec = replace(spec, disk=replace(spec.disk, call=self.store.call_in_driver), must_stop=self._must_stop)
         yield from _fetch(training)(spec, self._time_step)
+
+    def _must_stop(self) -> bool:
+        if time.monotonic() < self._next_poll:
+            return False
+        self._next_poll = time.monotonic() + POLL_SECONDS
+        return self.store.is_asked_to_stop(self.trial_id)
 
     def _next_result(self) -> TrialResult:
         try:

@@ -11,6 +11,7 @@ import psutil
 import pytest
 
 from benchmarks.cluster import busy_workers, is_alive, kill_tree, step_hook, wait_for
+from harness.record.storage import Record
 from tests.helpers import GRAPH_SWEEP, ROOT, flip_a_bit, mlflow_runs, read_csv, run, start
 
 SWEEP = ("harness.sweep", "spec.yaml", "--out", "out")
@@ -87,6 +88,10 @@ def test_a_sweep_in_which_all_fails_stops_briefly_and_goes_on_once_that_is_mende
 
 STALLS = """
 def before_step(config, step):
+    from dsrlm.training import evaluation, trainer
+
+    # As on a GPU, steps that are repeated give other numbers.
+    trainer.measure = lambda *arguments: evaluation.measure(*arguments) | {"val/worker": os.getpid()}
     if step == 15 and once("stopped"):
         os.kill(os.getpid(), signal.SIGSTOP)
     if step == 30 and once("waiting"):
@@ -103,15 +108,19 @@ def test_a_stalled_trial_is_moved_and_a_slow_one_is_not(tmp_path):
     output = run(*SWEEP, "--trials", 1, cwd=tmp_path, env=env)
     assert states(tmp_path) == ["complete"] and (tmp_path / "busy").exists()
     assert output.count("Its worker stalled") == 2 and "starts again" not in output
+    [trial], (client, runs) = Record(tmp_path / "out").select("trial"), mlflow_runs(tmp_path)
+    logged = client.get_metric_history(runs[trial.key].info.run_id, "val/worker")
+    assert sorted((m.step, m.value) for m in logged) == [(r.step, r.metrics["val/worker"]) for r in trial.reports]
+    assert (len(logged), runs[trial.key].data.tags["rewinds"]) == (4, "2")
 
 
-WAITS_AT_STEP_30 = """
+SLOW_FROM_STEP_30 = """
 def before_step(config, step):
     with open(WORK / "steps", "a") as steps:
         print(step, file=steps)
-    if step == 30 and once(f"at 30 with {config.optim.rule_lr}"):
-        while True:
-            pass
+    if step >= 30 and not (WORK / "hurry").exists():
+        once("at 30")
+        time.sleep(1)
 """
 
 
@@ -119,7 +128,7 @@ def before_step(config, step):
 def hung_up(tmp_path_factory):
     """A sweep of one trial that was half done when its terminal went."""
     work = tmp_path_factory.mktemp("hung_up")
-    env = planted(work, GRAPH_SWEEP + "search: {trials: 1}", WAITS_AT_STEP_30)
+    env = planted(work, GRAPH_SWEEP + "search: {trials: 1}", SLOW_FROM_STEP_30)
     driver = start(*SWEEP, cwd=work, env=env, preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL))
     wait_for(lambda: any(work.glob("at 30*")))
     children = psutil.Process(driver.pid).children(recursive=True)
@@ -152,12 +161,16 @@ def test_a_trial_that_the_hours_cut_off_resumes_when_they_are_raised_though_nobo
     assert "search.hours is used up" in run(*SWEEP, cwd=work, code=2)  # with no winner yet
     assert states(work) == ["pruned"]
 
+    last_step = int((work / "steps").read_text().split()[-1])
     (work / "steps").unlink()
-    driver = start(*SWEEP, cwd=work, env=planted(work, GRAPH_SWEEP + "search: {trials: 1, hours: 1}", WAITS_AT_STEP_30))
+    (work / "hurry").touch()
+    driver = start(
+        *SWEEP, cwd=work, env=planted(work, GRAPH_SWEEP + "search: {trials: 1, hours: 1}", SLOW_FROM_STEP_30)
+    )
     driver.stdout.readline()
     driver.stdout.close()  # as `head -1` does
     assert driver.wait(timeout=300) == 0 and states(work) == ["complete"]
-    assert 20 < int((work / "steps").read_text().split()[0]) <= 30
+    assert int((work / "steps").read_text().split()[0]) == last_step + 1  # the hang-up lost no step
 
     # The winner's files are lost in turn: first the tested copy, then both.
     metrics = json.loads((work / "out/best/metrics.json").read_text())
@@ -168,7 +181,7 @@ def test_a_trial_that_the_hours_cut_off_resumes_when_they_are_raised_though_nobo
     shutil.rmtree(work / "out/best")
     shutil.rmtree(work / "out/trials")
     assert "starts again" in run(*SWEEP, cwd=work)
-    assert json.loads((work / "out/best/metrics.json").read_text()) == metrics
+    assert json.loads((work / "out/best/metrics.json").read_text()) == pytest.approx(metrics, rel=1e-12)
 
 
 ADOPTS_ORPHANS = """
@@ -180,7 +193,7 @@ time.sleep(600)
 
 
 def test_nothing_outlives_a_killed_driver_under_a_parent_that_adopts_orphans(tmp_path):
-    env = planted(tmp_path, GRAPH_SWEEP, WAITS_AT_STEP_30)
+    env = planted(tmp_path, GRAPH_SWEEP, SLOW_FROM_STEP_30)
     command = [sys.executable, "-c", ADOPTS_ORPHANS, sys.executable, "-m", *SWEEP]
     with subprocess.Popen(command, cwd=tmp_path, env=env, stdout=subprocess.PIPE) as parent:
         try:
@@ -222,6 +235,12 @@ def test_a_single_training_with_a_damaged_file_starts_again_and_says_so(half_tra
     assert "the training starts again" in run(*TRAIN[:-1], folder, cwd=work)
     for name in ("metrics.json", "weights.safetensors"):
         assert (work / folder / name).read_bytes() == (half_trained / "whole" / name).read_bytes()
+
+
+def test_a_single_training_that_was_interrupted_goes_on_at_the_next_step(half_trained, tmp_path):
+    work = shutil.copytree(half_trained, tmp_path / "copy")
+    run(*TRAIN, cwd=work, env=planted(work, "", "def before_step(config, step):\n    assert step > 30"))
+    assert (work / "out/weights.safetensors").read_bytes() == (work / "whole/weights.safetensors").read_bytes()
 
 
 @pytest.mark.parametrize(

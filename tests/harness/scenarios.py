@@ -46,10 +46,11 @@ def run(controller, training, on_result=lambda trial, result: None):
 
 
 def long_training(spec, on_step):
-    for step in range(int(spec.checkpoint[:9] or 0) + 1, STEPS + 1):
+    saved = b"".join(spec.disk.read(spec.checkpoint)) if spec.reports else b"0"
+    for step in range(int(saved) + 1, STEPS + 1):
         report = Report(step, step / STEPS, 0, {"val/accuracy": 0})
-        checkpoint = str(step).encode().ljust(CHECKPOINT_BYTES)
-        yield TrialResult("running" if step < STEPS else "complete", report, spec.settings, checkpoint=checkpoint)
+        yield TrialResult("running" if step < STEPS else "complete", report, spec.settings)
+        yield TrialResult("saved", checkpoint=spec.disk.stage([str(step).encode().ljust(CHECKPOINT_BYTES)]))
 
 
 def one_slot(folder):
@@ -63,7 +64,7 @@ def one_slot(folder):
 
         def faulty_get(reference, **options):
             value = get(reference, **options)
-            if isinstance(value, dict) and "metrics" in value:
+            if isinstance(value, dict) and value.get("metrics"):
                 fault = faults.pop(len(controller.record.jobs["trial-0/base"].reports), None)
                 if fault == "memory":
                     raise ray.exceptions.OutOfMemoryError("the node is low on memory")

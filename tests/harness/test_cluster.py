@@ -34,8 +34,8 @@ def test_nodes_need_not_share_the_drivers_folder(tmp_path):
         from_file = ("--set", "rules.init=file", "--set", "rules.file=rules.csv", "--out", "other")
         assert f"lacks {tmp_path}/rules.csv" in run(*sweep, *from_file, cwd=tmp_path, env=nodes.environment, code=2)
 
-        driver = start(*sweep, "--out", "out", cwd=tmp_path, env=nodes.environment)
-        wait_for(lambda: any(job.reports for job in faults.trials(tmp_path / "out")))
+        driver = start(*sweep, "--out", "out", cwd=tmp_path, env=nodes.environment | {"DSRLM_CHECKPOINT_SECONDS": "0"})
+        wait_for(lambda: any(job.saved_reports for job in faults.trials(tmp_path / "out")))
         assert busy_workers(doomed.pid)
         kill_tree(doomed.pid)
         [before] = faults.trials(tmp_path / "out")
@@ -44,7 +44,7 @@ def test_nodes_need_not_share_the_drivers_folder(tmp_path):
     assert driver.returncode == 0, output
     [after] = faults.trials(tmp_path / "out")
     assert (before.state, after.state) == ("running", "complete")
-    assert after.reports[: len(before.reports)] == before.reports
+    assert after.reports[: len(before.saved_reports)] == before.saved_reports
     assert (tmp_path / "out/best/weights.safetensors").exists()
 
 

@@ -2,10 +2,14 @@
 
 import itertools
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+from dsrlm.training import precision
+from dsrlm.training.disk import Disk
+from dsrlm.training.loop import run_training
 from dsrlm.training.progress import Report
 from dsrlm.training.types import TrialResult
 from dsrlm.utils.errors import UserError
@@ -43,18 +47,24 @@ def controller_for(folder, schema=SweepSpec, capacity=ONE_CPU, **spec):
 
 
 def result_of(job):
-    step = len(job.reports) + 1
+    step = STEPS if job.kind == "test" else len(job.reports) + 1
     report = Report(step, step / STEPS, 0.0, {"val/accuracy": (1 - abs(job.settings["loss.w2"] - 0.3)) * step / STEPS})
     if step < STEPS:
-        return TrialResult("running", report, job.settings, checkpoint=b"state")
+        return TrialResult("running", report, job.settings)
     files = dict.fromkeys(("weights.safetensors", "predictions.csv"), b"")
     files |= {"metrics.json": json.dumps(report.metrics).encode(), "config.yaml": b"train: {threads: 1}"}
     run = {"files": {"weights.safetensors": 0, "predictions.csv": 0}}
     return TrialResult("complete", report, job.settings, files=files | {"run.json": json.dumps(run).encode()})
 
 
-def report(controller, job):
-    return controller.accept(job.key, result_of(controller.record.jobs[job.key]))
+def report(controller, job, saves=True):
+    """A validation, and the checkpoint after it."""
+    decision = controller.accept(job.key, result_of(controller.record.jobs[job.key]))
+    stops = decision is Decision.CONTINUE and controller.must_stop(job.key)
+    if stops or (decision is Decision.CONTINUE and saves):
+        checkpoint = Disk(controller.record.folder_of(job)).stage([b"state"])
+        return controller.accept(job.key, TrialResult("stopped" if stops else "saved", checkpoint=checkpoint))
+    return decision
 
 
 def finish(controller, job):
@@ -96,7 +106,7 @@ def test_a_search_starts_where_told_prunes_and_closes_in(tmp_path):
     assert trials[0].params == {"loss.w2": 1}
     assert sum(job.state == "pruned" for job in trials) > 10
     assert ranked(trials)[0].params["loss.w2"] == pytest.approx(0.3, abs=0.03)
-    kept = sorted(int(path.parent.name) for path in tmp_path.rglob("*.safetensors"))
+    kept = sorted(int(path.parent.name) for path in tmp_path.glob("trials/*/*.safetensors"))
     assert kept == sorted(job.number for job in ranked(trials)[:KEPT_WEIGHTS])
 
 
@@ -122,7 +132,7 @@ def test_a_trial_that_diverges_cannot_win(tmp_path):
     controller = controller_for(tmp_path, search={"trials": 3})
     job = controller.take(new_worker())
     report = Report(1, 0.1, 0, {"val/accuracy": 1.0})
-    controller.accept(job.key, TrialResult("running", report, job.settings, checkpoint=b"x"))
+    controller.accept(job.key, TrialResult("running", report, job.settings))
     controller.accept(job.key, TrialResult("diverged", note="why"))
     trials = work(controller).select("trial")
     assert (trials[0].state, trials[0].score) == ("diverged", None)
@@ -214,12 +224,59 @@ def test_a_trial_that_keeps_killing_its_worker_fails(tmp_path):
 def test_hours_count_across_runs(tmp_path):
     work(controller_for(tmp_path, search={"hours": 1}), reports=STEPS + 2).update(seconds=3601)
     controller = controller_for(tmp_path, search={"hours": 1})
-    assert controller.demand() == 0
+    assert work(controller).metadata.winner == "trial-0/base"
     controller.close()
     assert states(controller.record) == ["complete", "pruned"]
     controller = controller_for(tmp_path, search={"hours": 2})
     spec = controller.spec_of(controller.take(new_worker()))
-    assert (len(spec.reports), spec.checkpoint, spec.test_set) == (2, b"state", None)
+    assert (len(spec.reports), spec.checkpoint.read_bytes(), spec.test_set) == (2, b"state", None)
+
+
+def test_a_trial_goes_back_to_its_checkpoint_and_keeps_the_numbers_that_it_then_gets(tmp_path):
+    controller = controller_for(tmp_path, search={"trials": 1})
+    job = start(controller, new_worker())
+    for saves in (False, True, False, False):
+        report(controller, job, saves)
+    controller = controller_for(tmp_path, search={"trials": 1})
+    controller.tidy()
+    spec = controller.spec_of(start(controller, new_worker()))
+    assert ([report.step for report in spec.reports], spec.checkpoint.read_bytes()) == ([1, 2], b"state")
+    other = Report(3, 3 / STEPS, 0, {"val/accuracy": 0.0123})
+    controller.accept(job.key, TrialResult("running", other, job.settings))
+    assert Record(tmp_path).jobs[job.key].reports == (*spec.reports, other)
+
+
+def test_a_trial_that_always_fails_after_the_steps_that_it_repeats_is_given_up(tmp_path):
+    controller = controller_for(tmp_path, search={"trials": 1})
+    for _ in range(failures.MAX_DEATHS):
+        job = start(controller, new_worker())
+        report(controller, job, saves=False)
+        controller.set_back(job.key, "killed")
+    assert states(controller.record) == ["failed"] and controller.finished()
+
+
+def test_the_winner_is_tested_when_the_hours_run_out_and_the_running_trial_saves_its_state(tmp_path):
+    controller = controller_for(tmp_path, search={"hours": 1})
+    finish(controller, start(controller, new_worker()))
+    running = start(controller, new_worker())
+    report(controller, running, saves=False)
+    controller.record.update(seconds=3601)
+    assert not controller.finished() and report(controller, running, saves=False) is Decision.STOP
+    controller.release_all()
+    record = work(controller)
+    controller.close()
+    assert record.metadata.winner == "trial-0/base"
+    assert [(job.state, len(job.saved_reports)) for job in record.select("trial")[1:]] == [("pruned", 2)]
+
+
+def test_a_winners_test_is_tried_again_as_a_training_is_and_never_fails_its_trial(tmp_path):
+    controller = controller_for(tmp_path, search={"trials": 1})
+    record = work(controller, raises=lambda job: job.kind == "test")
+    assert record.select("test")[0].errors > 1 and states(record) == ["complete"]
+    with pytest.raises(UserError, match=r"the test of trial 0 failed.*\nno model"):
+        controller.close()
+    assert work(controller_for(tmp_path, search={"trials": 1})).metadata.winner == "trial-0/base"
+    assert list(Record(tmp_path).jobs) == ["trial-0/base"] and not (tmp_path / "trials/0/error.txt").exists()
 
 
 def test_a_trial_that_starts_again_is_not_pruned_where_it_had_passed(tmp_path):
@@ -305,6 +362,15 @@ def test_a_study_keeps_to_the_precision_of_its_first_training(tmp_path, tiny):
     assert controller.spec_of(again).settings["train.precision"] == "fp32"
 
 
+def test_a_settled_precision_is_stored_and_given_to_every_worker(tmp_path, tiny):
+    base = BASE | {"model": {"backbone": tiny["bert"]}}
+    controller_for(tmp_path, base=base).record.update(precision=precision.common(["bf16", "fp16", "bf16"]))
+    controller = controller_for(tmp_path, base=base)
+    spec = controller.spec_of(controller.take(new_worker()))
+    with pytest.raises(UserError, match="this study trains in fp16, which this node cannot run"):
+        next(run_training(replace(spec, settings=spec.settings | {"train.device": "cpu"})))
+
+
 def test_a_failed_seed_that_is_no_longer_asked_for_is_no_error(tmp_path):
     spec = {"arms": {"a": {"loss.anchor": 0}}, "space": None}
     controller = controller_for(tmp_path, AblationSpec, seeds=2, **spec)
@@ -348,7 +414,7 @@ def test_a_paused_trial_waits_for_its_promotion_across_commands(tmp_path):
     assert controller.finished()
     controller.promote("trial-1/base")
     controller = controller_for(tmp_path, **spec)
-    assert controller.spec_of(controller.record.jobs["trial-1/base"]).checkpoint == b"state"
+    assert controller.spec_of(controller.record.jobs["trial-1/base"]).checkpoint.read_bytes() == b"state"
     assert [len(job.reports) for job in work(controller).select("trial")] == [3, STEPS]
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from mlflow.entities import Run as MlflowRun
 
 from dsrlm.utils.redaction import redact
-from harness.tracking.values import Point, Run
+from harness.tracking.values import REWINDS, Point, Run
 
 LONGEST_VALUE = 5000
 
@@ -37,6 +37,8 @@ def milliseconds(seconds: float) -> int:
 def contradicts(stored: MlflowRun, run: Run) -> bool:
     """MLflow can change no param and delete no metric, so a run that holds a wrong one has to be replaced."""
     if (stored.info.start_time or 0) != milliseconds(run.started):
+        return True
+    if stored.data.tags.get(REWINDS) != tags_of(run).get(REWINDS):
         return True
     if not stored.data.params.items() <= params_of(run).items():
         return True
