@@ -152,7 +152,7 @@ def _note_command(record: Record, plan: Plan, inputs: Inputs, command: str) -> N
 
 
 def _settle_precision(record: Record, plan: Plan, show: Show) -> None:
-    """Before the first training, as what all the nodes run. With no node yet, the first training settles it."""
+    """Before the first training, as what all the nodes run. If none answers, the first training settles it."""
     from harness.tune.survey import precisions
 
     automatic = [config for arm in plan.arms for config in arm.configs if effective(config).get(PRECISION) == "auto"]

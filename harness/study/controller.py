@@ -117,7 +117,7 @@ class Controller:
             raise InputsChanged(result.note)
         if result.status == "damaged checkpoint":
             self._damaged[key] = "its checkpoint is missing or damaged"
-        # With no node to ask at the start, it may have begun before any other had reported.
+        # If no node answered at the start, it may have begun before any other had reported.
         ran = job.settings.get(PRECISION) == "auto" and result.settings.get(PRECISION)
         if ran and settled_precision(self.record) not in ("", ran):
             self._damaged[key] = f"its worker chose {ran}, unlike the study's first"

@@ -10,6 +10,7 @@ import ray
 from ray.tune.experiment import Trial
 from ray.tune.schedulers import FIFOScheduler
 
+from dsrlm.training.interruption import GRACE_SECONDS
 from dsrlm.training.types import TrialResult
 from harness.record.types import Training, WorkerInfo
 from harness.study.controller import Decision
@@ -104,7 +105,10 @@ class StudyScheduler(FIFOScheduler):
         return self.CONTINUE
 
     def _ask_to_stop(self, trial: Trial) -> None:
-        if trial not in self._stopping and self.controller.must_stop(trial.config["key"]):
+        key = trial.config["key"]
+        if trial not in self._stopping and self.controller.must_stop(key):
+            if self.controller.interrupted.is_set() and (job := self.controller.record.jobs[key]).reports:
+                self.controller.say(f"{job.name}: saving its state, for at most {GRACE_SECONDS} s.")
             self._stopping.add(trial)
             self.store.ask_to_stop(trial.trial_id)
 

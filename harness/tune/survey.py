@@ -1,5 +1,6 @@
 """Asks each node what precision it trains in."""
 
+import contextlib
 from collections.abc import Iterator
 
 import ray
@@ -9,11 +10,11 @@ from dsrlm.config.settings import Settings
 from dsrlm.plugins.loading import fresh_schema
 from dsrlm.plugins.source import PluginSource
 from dsrlm.training import precision
-from dsrlm.utils.errors import UserError
 
 
 def precisions(settings: Settings, plugins: PluginSource, with_gpu: bool) -> Iterator[str]:
     """Of the nodes that a training could get. Each question has a process of its own, which frees its GPUs."""
+    settings = settings if with_gpu else settings | {"train.device": "cpu"}
     task = ray.remote(max_calls=1, num_cpus=0)(_precision)
     answers = [
         task.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)).remote(
@@ -23,11 +24,9 @@ def precisions(settings: Settings, plugins: PluginSource, with_gpu: bool) -> Ite
         if node["Alive"] and node["Resources"].get("GPU" if with_gpu else "CPU")
     ]
     for answer in answers:
-        try:
+        # A node that has died gets no trial, and one that is faulty shows that in its first.
+        with contextlib.suppress(ray.exceptions.RayError):
             yield ray.get(answer)
-        except ray.exceptions.RayError as error:
-            if isinstance(error, ray.exceptions.RayTaskError):  # and not a node that has just died
-                raise UserError(f"a node cannot train: {error.cause}") from None
 
 
 def _precision(settings: Settings, plugins: PluginSource) -> str:
