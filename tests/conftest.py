@@ -1,7 +1,4 @@
 import os
-import re
-import string
-from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -32,29 +29,6 @@ def shared():
 @pytest.fixture(scope="session")
 def tiny(tmp_path_factory):
     """Folders of real but tiny Hugging Face models with random weights, by kind."""
-    import torch
-    import transformers as hf
+    from benchmarks.gpu.inputs import save_tiny  # it imports torch and transformers
 
-    sources = (Path(__file__).parent.parent / "dsrlm/tasks").glob("*/*.py")
-    words = {
-        word for file in sources if file.stem != "names" for word in re.findall(r"[a-z]+", file.read_text().lower())
-    }
-    vocabulary = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *sorted(words | set(string.punctuation))]
-    tokenizer = hf.BertTokenizer(vocab={word: number for number, word in enumerate(vocabulary)}, model_max_length=4096)
-    sizes = {"vocab_size": len(vocabulary), "hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
-    torch.manual_seed(0)
-    models = {
-        "bert": hf.BertForMaskedLM(hf.BertConfig(**sizes, intermediate_size=64, initializer_range=0.1)),
-        "deberta": hf.DebertaModel(hf.DebertaConfig(**sizes, intermediate_size=64, relative_attention=True)),
-        "gpt": hf.GPT2LMHeadModel(
-            hf.GPT2Config(**sizes, n_positions=4096, initializer_range=0.5, bos_token_id=2, eos_token_id=3)
-        ),
-        "t5": hf.T5ForConditionalGeneration(
-            hf.T5Config(**sizes, d_ff=64, d_kv=16, num_decoder_layers=2, decoder_start_token_id=0)
-        ),
-    }
-    folder = tmp_path_factory.mktemp("models")
-    for kind, model in models.items():
-        model.save_pretrained(folder / kind)
-        tokenizer.save_pretrained(folder / kind)
-    return {kind: str(folder / kind) for kind in models}
+    return save_tiny(tmp_path_factory.mktemp("models"))

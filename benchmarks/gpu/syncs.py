@@ -1,54 +1,56 @@
-"""How often clutrr.yaml's step, and its validation, make the host wait for the device."""
+"""How often a step, and a validation, make the host wait for the device."""
 
 from collections import Counter
+from collections.abc import Iterable
 from typing import NamedTuple
 from unittest import mock
 
-from benchmarks.gpu.inputs import clutrr_starts, new_trainer
+from benchmarks.gpu.device import Gpu
+from benchmarks.gpu.inputs import new_trainer
 from benchmarks.pretend.counts import Counts
+from dsrlm.config.sections import Config
 from dsrlm.reasoner import engine
 from dsrlm.training.evaluation import measure
 from dsrlm.training.trainer import Trainer
 
 MOST_SYNCS = 4
+STRIDE = 11  # so that a few steps see both optimisers' turns
 WARM_UP = 2  # steps that fill caches
 
 
 class StepCounts(NamedTuple):
-    syncs: Counter[str]  # over all the steps
-    steps: int
-    async_copies: int
-    kernels: int
+    """Each is a mean over the steps."""
 
-    @property
-    def syncs_per_step(self) -> float:
-        return self.syncs.total() / self.steps
+    by_line: dict[str, float]
+    syncs: float
+    async_copies: float
+    kernels: float
 
 
 class ValidationCounts(NamedTuple):
-    syncs: Counter[str]
+    by_line: Counter[str]
     rows: int
     searched_on_cpu: bool
 
 
 def count_steps(trainer: Trainer, counts: Counts, steps: int) -> StepCounts:
-    for step in range(WARM_UP):
-        trainer.train_step(step)
-    counts.clear()
-    for step in range(WARM_UP, WARM_UP + steps):
-        trainer.train_step(step)
-    return StepCounts(counts.syncs.copy(), steps, counts.async_copies.total(), counts.kernels.total())
+    for number in range(WARM_UP + steps):
+        if number == WARM_UP:
+            counts.clear()
+        trainer.train_step(number * STRIDE % trainer.steps)
+    by_line = {line: number / steps for line, number in counts.syncs.most_common()}
+    return StepCounts(by_line, *(kind.total() / steps for kind in (counts.syncs, counts.async_copies, counts.kernels)))
 
 
-def count_validation(trainer: Trainer, counts: Counts) -> ValidationCounts:
-    counts.clear()
-    with mock.patch.object(engine, "answer_batch", wraps=engine.answer_batch) as search:
+def worst_steps(gpu: Gpu, configs: Iterable[Config], steps: int) -> StepCounts:
+    """Those of the config with the most syncs."""
+    with gpu.use() as counts:
+        return max((count_steps(new_trainer(config), counts, steps) for config in configs), key=lambda one: one.syncs)
+
+
+def count_validation(gpu: Gpu, config: Config) -> ValidationCounts:
+    with gpu.use() as counts, mock.patch.object(engine, "answer_batch", wraps=engine.answer_batch) as search:
+        trainer = new_trainer(config)
+        counts.clear()
         measure(trainer.model, "val", trainer.dataset.val)
-    return ValidationCounts(counts.syncs.copy(), len(trainer.dataset.val), search.called)
-
-
-def count_clutrr(backbone: str, counts: Counts, steps: int) -> tuple[StepCounts, Trainer]:
-    """Of the starting point with the most syncs."""
-    trainers = [new_trainer(start | {"train.device": "cuda"}) for start in clutrr_starts(backbone)]
-    results = [(count_steps(trainer, counts, steps), trainer) for trainer in trainers]
-    return max(results, key=lambda result: result[0].syncs_per_step)
+    return ValidationCounts(counts.syncs, len(trainer.dataset.val), search.called)

@@ -16,7 +16,18 @@ MOVES = {"to", "cpu", "cuda", "type_as"}
 FROM_DATA = {"tensor", "as_tensor", "asarray", "new_tensor"}
 # CUDA's autocast is played by the CPU's, which leaves these in reduced precision (ATen/autocast_mode.h).
 AUTOCAST_TO_FP32 = {
-    *("layer_norm", "group_norm", "softmax", "log_softmax", "logsumexp", "softplus", "sum", "cumsum", "cumprod"),
+    *(
+        "layer_norm",
+        "rms_norm",
+        "group_norm",
+        "softmax",
+        "log_softmax",
+        "logsumexp",
+        "softplus",
+        "sum",
+        "cumsum",
+        "cumprod",
+    ),
     *("exp", "expm1", "log", "log1p", "pow", "__pow__", "reciprocal", "rsqrt", "norm", "cosine_similarity"),
 }
 
@@ -74,7 +85,7 @@ class Calls(TorchFunctionMode):
         return result
 
     def _move(self, name: str, tensor: Tensor, *args: Any, copy: bool = False, **kwargs: Any) -> Tensor:
-        other = next(tensors_in(*args, *kwargs.values()), None)
+        other = next(iter(tensors_in(*args, *kwargs.values())), None)
         if name in ("cpu", "cuda"):
             args, kwargs = (name,), {"non_blocking": kwargs.get("non_blocking", False)}
         device, dtype, non_blocking, _ = torch._C._nn._parse_to(*args, **kwargs)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import torch
 
-NOT_CAUSES = (sysconfig.get_path("stdlib"), str(Path(__file__).parent), "<")
+NOT_CAUSES = (sysconfig.get_path("stdlib"), str(Path(__file__).parents[1]), "<")
 
 
 @dataclass
@@ -28,7 +28,7 @@ class Counts:
 
 
 def note(counter: Counter[str], what: str) -> None:
-    """Blames the innermost line outside the libraries."""
+    """Blames the innermost line outside the libraries and the benchmarks."""
     frame = inspect.currentframe()
     while frame and not _shown_path(frame.f_code.co_filename):
         frame = frame.f_back

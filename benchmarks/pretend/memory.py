@@ -1,7 +1,6 @@
 """Where a tensor lies. The label is on its storage, so that views, `.data` and saved tensors share it."""
 
 import enum
-from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -19,13 +18,11 @@ class Place(enum.Enum):
 
 
 def place_of(tensor: Tensor) -> Place:
-    with torch._C.DisableTorchFunction():
-        return getattr(tensor.untyped_storage(), "place", Place.HOST)
+    return getattr(tensor.untyped_storage(), "place", Place.HOST)
 
 
 def put(tensor: Tensor, place: Place) -> Tensor:
-    with torch._C.DisableTorchFunction():
-        vars(tensor.untyped_storage())["place"] = place
+    vars(tensor.untyped_storage())["place"] = place
     return tensor
 
 
@@ -37,9 +34,11 @@ def on_host(tensor: Tensor) -> bool:
     return place_of(tensor) in (Place.HOST, Place.PINNED)
 
 
-def tensors_in(*values: Any) -> Iterator[Tensor]:
+def tensors_in(*values: Any) -> list[Tensor]:
+    found = []
     for value in values:
         if isinstance(value, Tensor):
-            yield value
-        elif isinstance(value, list | tuple):
-            yield from tensors_in(*value)
+            found.append(value)
+        elif isinstance(value, (list, tuple)):
+            found += tensors_in(*value)
+    return found

@@ -37,13 +37,17 @@ class Operations(TorchDispatchMode):
         self.making_on_device = False  # set for a call with device="cuda", of which nothing shows down here
         self._last_node: object = None
 
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # nothing is compiled, and its guard would slow every operation
+
     def __torch_dispatch__(self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
         with torch._C.DisableTorchFunction():  # or, in the backward pass, it would pass for a call from Python
             return func(*args, **(kwargs or {})) if func.is_view else self._run(func, args, kwargs or {})
 
     def _run(self, func: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         name = func.overloadpacket.__name__.strip("_")
-        inputs = list(tensors_in(*args, *kwargs.values()))
+        inputs = tensors_in(*args, *kwargs.values())
         if not (self.making_on_device or any(map(on_device, inputs))):
             result = func(*args, **kwargs)
             if not any(on_host(tensor) for tensor in inputs):
@@ -94,7 +98,7 @@ class Operations(TorchDispatchMode):
 
     def _count_indexing(self, tensor: Tensor, indices: Any, value: Any = None, adds: bool = False, *_: Any) -> None:
         """TensorAdvancedIndexing.cpp."""
-        indices = list(tensors_in(indices))
+        indices = tensors_in(indices)
         masks = [index for index in indices if index.dtype in (torch.bool, torch.uint8)]
         host_value = value is not None and on_host(value)
         note(self.counts.kernels, "index")

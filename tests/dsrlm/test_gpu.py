@@ -1,101 +1,110 @@
-"""A GPU against the CPU. Without one, these are skipped."""
+"""The checks of `python -m benchmarks.gpu`, on a GPU or, where there is none, on the pretend one."""
 
+import json
 import os
 
 import pytest
 import torch
 
-from dsrlm import fit
-from dsrlm.plugins.loading import read_config
-from dsrlm.training import checkpoint
-from dsrlm.training.evaluation import predict_all
-from dsrlm.training.trainer import Trainer
-from tests.helpers import ROOT, SMALL, build, get_task, run, trained, trainer_for
+from benchmarks.gpu.__main__ import main
+from benchmarks.gpu.checks import CASES, Checks, Mismatch
+from benchmarks.gpu.device import Gpu
+from dsrlm.models.dsr.model import DsrLm
+from tests.helpers import SMALL, run
 
-pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-
-GPU = "cuda"
-PROVENANCES = ("sum", "max", "minmax", "topk")
-READERS = ("classifier", "attention", "lstm", "relation_network", "mac")
-CASES = {
-    **{name: {"reasoner.provenance": name, "reasoner.eval_provenance": name} for name in PROVENANCES},
-    "sampled rules": {"rules.samples": 150, "rules.filter": False, "loss.facts": 1},
-    "true graph": {"model.backbone": "none"},
-    "dbpedia": {"data.task": "dbpedia"},
-    "bilstm": {"model.backbone": "bilstm"},
-    **{kind: {"model.kind": kind} for kind in (*READERS, "gat", "majority", "names")},
-    "prompted gpt": {"model.kind": "prompted", "model.backbone": "gpt"},
-    "prompted t5": {"model.kind": "prompted", "model.backbone": "t5", "prompt.chain_of_thought": True},
-}
+PRETEND = not torch.cuda.is_available()
 
 
-def gap(ours, theirs):
-    return float((ours - theirs).norm() / theirs.norm())
+@pytest.fixture
+def gpu():
+    device = Gpu(PRETEND)
+    yield device
+    assert not device.mix_ups
 
 
-def flat(tensors):
-    return torch.cat([tensor.detach().cpu().flatten() for tensor in tensors])
+@pytest.fixture
+def checks(gpu, tiny):
+    return Checks(gpu, tiny)
 
 
-def losses_and_gradients(trainer):
-    terms = trainer.model.train().losses(trainer.dataset.train[::5][:8])
-    trainer.objective.total(terms, 0).backward()
-    gradients = {name: p.grad for name, p in trainer.learnt.items() if p.grad is not None}
-    rules = [gradients.pop("rules.values")] if "rules.values" in gradients else []
-    return {name: value.item() for name, value in terms.items()}, [
-        flat(part) for part in (gradients.values(), rules) if part
-    ]
+@pytest.fixture
+def count_syncs(monkeypatch, capsys):
+    """The benchmark's first part, cut short. It gives the exit code, the last line and all the output."""
+    monkeypatch.setattr("benchmarks.gpu.run.COUNTED_STEPS", 1)
+    monkeypatch.setattr("benchmarks.gpu.inputs.STORIES", SMALL)
+    monkeypatch.setattr("sys.argv", ["gpu", "--only", "syncs", *["--pretend"] * PRETEND])
+
+    def count():
+        with pytest.raises(SystemExit) as end:
+            main()
+        output = capsys.readouterr().out
+        return end.value.code, json.loads(output.splitlines()[-1]), output
+
+    return count
 
 
-def assert_alike(cpu, gpu, record_property):
-    if cpu.learnt:
-        results = []
-        for trainer in (cpu, gpu):
-            torch.manual_seed(0)
-            results.append(losses_and_gradients(trainer))
-        (losses, gradients), (gpu_losses, gpu_gradients) = results
-        record_property("loss gap", max(abs(gpu_losses[name] / losses[name] - 1) for name in losses if losses[name]))
-        record_property("gradient gap", worst := max(map(gap, gpu_gradients, gradients)))
-        assert gpu_losses == pytest.approx(losses, rel=1e-5)
-        assert worst < 1e-4
-    rows = cpu.dataset.val[:8]
-    on_gpu, on_cpu = ([p._replace(probability=None) for p in predict_all(t.model, rows)] for t in (gpu, cpu))
-    assert on_gpu == on_cpu
+def plant(monkeypatch, change):
+    """Passes each loss term that is on the device through `change`."""
+    losses = DsrLm.losses
+
+    def changed(model, batch):
+        return {name: change(term) if term.is_cuda else term for name, term in losses(model, batch).items()}
+
+    monkeypatch.setattr(DsrLm, "losses", changed)
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_losses_gradients_and_predictions_are_the_cpus(tiny, case, record_property):
-    settings = SMALL | {"model.backbone": "bert", "train.precision": "fp32"} | CASES[case]
-    settings["model.backbone"] = tiny.get(settings["model.backbone"], settings["model.backbone"])
-    assert_alike(*(trainer_for({"train.device": device}, settings) for device in ("cpu", GPU)), record_property)
+def test_losses_gradients_and_predictions_are_the_cpus(checks, case):
+    checks.like_the_cpu(case, "fp32")
 
 
-def test_a_users_own_domain_gives_what_the_cpu_does(tiny, record_property):
-    settings = {"model.backbone": tiny["bert"], "train.precision": "fp32", "train.threads": 1}
-    path = ROOT / "examples/workplace/config.yaml"
-    configs = [read_config(path, settings | {"train.device": device}) for device in ("cpu", GPU)]
-    assert_alike(*(Trainer(config, get_task("custom").dataset(config.data)) for config in configs), record_property)
+@pytest.mark.parametrize("precision", ["bf16", "fp16"])
+@pytest.mark.parametrize("case", ["sum", "deberta"])
+def test_a_reduced_precision_acts_and_stays_near_the_cpus_fp32(gpu, checks, case, precision):
+    if precision not in gpu.precisions():
+        pytest.skip(f"this card has no {precision}")
+    assert checks.like_the_cpu(case, precision)["gradient"] > 1e-5
 
 
-def test_a_bf16_training_goes_on_from_its_checkpoint(tiny, record_property):
-    """CUDA adds in no fixed order, so the two agree closely but not to the bit."""
-    settings = {"model.backbone": tiny["bert"], "model.dropout": 0.1, "rules.samples": 100, "optim.toggle_period": 3}
-    settings |= {"data.fraction": 0.3, "train.validations": 2, "train.device": GPU, "train.precision": "bf16"}
-    whole, resumed = trained(settings), trainer_for(settings)
-    first = flat(resumed.learnt.values())
-    while not resumed.finished:
-        resumed.advance()
-        saved, resumed = checkpoint.dump(resumed.checkpoint()), trainer_for(settings)
-        resumed.restore(checkpoint.load(saved))
-    record_property("update gap", apart := gap(*(flat(t.learnt.values()) - first for t in (resumed, whole))))
-    assert apart < 0.02
+def test_a_wrong_gradient_is_caught(checks, monkeypatch):
+    plant(monkeypatch, lambda term: term + 0.01 * (term - term.detach()))
+    with pytest.raises(Mismatch, match=r"a gradient is 0\.01 off"):
+        checks.like_the_cpu("true graph", "fp32")
 
 
-def test_a_gpus_training_predicts_the_same_without_one(tiny, tmp_path):
-    fit(build({"model.backbone": tiny["bert"], "train.epochs": 0.25, "train.device": GPU}, SMALL), tmp_path)
-    story = "[Mary]'s brother [Adam] sold a kite. [Adam] and his son [Brad] built a loom."
-    with_gpu, without = (
-        run("dsrlm.predict", tmp_path, story, "--query", "Mary", "Brad", env=os.environ | hidden)
-        for hidden in ({}, {"CUDA_VISIBLE_DEVICES": ""})
-    )
-    assert with_gpu == without
+def test_a_training_with_loss_scaling_goes_on_from_its_checkpoint(checks):
+    checks.resumes("fp16")
+
+
+def test_a_deterministic_training_repeats(checks):
+    checks.repeats("auto")
+    assert not torch.are_deterministic_algorithms_enabled()
+
+
+def test_a_gpus_training_answers_the_same_without_one(checks, tmp_path):
+    checks.answers_without_a_gpu(tmp_path)
+
+
+def test_clutrrs_step_has_at_most_4_syncs_and_no_mix_up(count_syncs):
+    code, figures, output = count_syncs()
+    assert figures["syncs_per_step"] <= 4, output
+    assert (code, figures["device_mix_ups"], figures["validation_searched_on_cpu"]) == (0, 0, False), output
+    assert figures["stories_per_second"] is None
+
+
+def test_a_planted_sync_is_caught(count_syncs, monkeypatch):
+    plant(monkeypatch, lambda term: term + 0 * term.item() * term.item())
+    code, figures, output = count_syncs()
+    assert (code, figures["failed"]) == (1, ["syncs"])
+    assert figures["syncs_per_step"] > 4 and "tests/dsrlm/test_gpu.py:" in output
+
+
+def test_a_planted_mix_up_is_caught(count_syncs, monkeypatch):
+    plant(monkeypatch, lambda term: (term * torch.ones(2)).mean())
+    code, figures, output = count_syncs()
+    assert code == 1 and "test_gpu.py" in output
+    assert figures["device_mix_ups"] > 0 if PRETEND else "same device" in output
+
+
+def test_without_a_gpu_the_benchmark_says_what_to_do():
+    assert "Add --pretend" in run("benchmarks.gpu", code=2, env=os.environ | {"CUDA_VISIBLE_DEVICES": ""})
