@@ -39,6 +39,9 @@ class Disk:
             offset += len(piece)
         return path
 
+    def discard(self, staged: Path) -> None:
+        self.call(os.remove, staged)
+
 
 def read_pieces(path: Path) -> Iterator[bytes]:
     return Disk(path.parent).read(path)

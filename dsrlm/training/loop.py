@@ -69,7 +69,7 @@ def _train(config: Config, spec: TrialSpec, on_step: OnStep) -> Iterator[TrialRe
         report = trainer.advance()
         if not trainer.finished:
             yield TrialResult("running", report, settings, about, trainer.best_rules)
-            if spec.disk and pacer.is_due(trainer.checkpoint().size):
+            if spec.disk and pacer.is_due(trainer.checkpoint().size, spec.disk):
                 with pacer.timing():
                     yield TrialResult("saved", checkpoint=save())
     files = folder.export(trainer, folder.origin(trainer.config, spec.identity, spec.codes), spec.disk)

@@ -5,11 +5,13 @@ import os
 from collections.abc import Iterator
 from time import monotonic
 
+from dsrlm.training.disk import PIECE_BYTES, Disk
 from dsrlm.utils.errors import UserError
 
 SHARE = 0.02  # of a training's time
 LEAST_SECONDS = 30.0
-ASSUMED_BYTES_A_SECOND = 100e6  # a gigabit network's, until one has been timed
+SAMPLE_BYTES = 2 * PIECE_BYTES
+SAMPLE_MARGIN = 1.5  # a real checkpoint is also copied from its device, summed and recorded
 
 
 def chosen_seconds() -> int | None:
@@ -25,10 +27,17 @@ class Pacer:
         self._seconds, self._since = seconds, monotonic()
         self._cost: float | None = None
 
-    def is_due(self, size: int) -> bool:
-        cost = size / ASSUMED_BYTES_A_SECOND if self._cost is None else self._cost
-        interval = max(LEAST_SECONDS, cost / SHARE) if self._seconds is None else self._seconds
-        return monotonic() - self._since >= interval
+    def is_due(self, size: int, disk: Disk) -> bool:
+        waited = monotonic() - self._since
+        if self._seconds is not None:
+            return waited >= self._seconds
+        if waited < LEAST_SECONDS:
+            return False
+        if self._cost is None:  # disks and networks differ a hundredfold, so a sample is timed
+            started, sample = monotonic(), min(size, SAMPLE_BYTES)
+            disk.discard(disk.stage([bytes(sample)]))
+            self._cost = (monotonic() - started) * SAMPLE_MARGIN * size / sample
+        return waited * SHARE >= self._cost
 
     @contextlib.contextmanager
     def timing(self) -> Iterator[None]:

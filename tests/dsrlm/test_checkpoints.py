@@ -57,17 +57,26 @@ def test_a_checkpoint_holds_no_frozen_weight(tiny):
     assert frozen and not frozen & trainer.checkpoint().parts["now"].keys()
 
 
-@pytest.mark.parametrize(("size", "cost"), [(1e5, 0.01), (1.4e9, 3), (1.4e9, 14)])
-def test_checkpoints_keep_to_their_share_of_the_time(monkeypatch, size, cost):
-    now, saves = 0, 0
+@pytest.mark.parametrize(("size", "bytes_a_second"), [(10**5, 1e7), (10**9, 5e8), (10**9, 2e7)])
+def test_checkpoints_keep_to_their_share_of_the_time_on_any_disk(monkeypatch, tmp_path, size, bytes_a_second):
+    now, spent, saves = 0, 0, 0
+
+    def take_time_for(count):
+        nonlocal now, spent
+        now, spent = now + count / bytes_a_second, spent + count / bytes_a_second
+
+    def call(function, path, offset=0, piece=b""):
+        take_time_for(len(piece))
+
     monkeypatch.setattr(pacing, "monotonic", lambda: now)
     pacer = pacing.Pacer(None)
-    while (now := now + 10) < 3600:
-        if pacer.is_due(size):
+    while (now := now + 10) < 7200:
+        if pacer.is_due(size, disk.Disk(tmp_path, call)):
             with pacer.timing():
-                now, saves = now + cost, saves + 1
-        assert saves * cost <= pacing.SHARE * now
-    assert 4 <= saves <= 3600 / pacing.LEAST_SECONDS
+                take_time_for(size)
+            saves += 1
+            assert spent <= pacing.SHARE * now
+    assert 2 <= saves <= 7200 / pacing.LEAST_SECONDS
 
 
 def test_a_wrong_interval_is_refused(monkeypatch):
