@@ -70,13 +70,19 @@ def answer(
         answers = _ProofSearch.apply(facts, weights, host, program, problem, semiring.search_mode, k, stops_early)
 
     if levels_ties:
-        best = answers.amax(1, keepdim=True)
-        answers = best.where(answers > TIED * best, 0 if stops_early else answers)
+        answers = _level_ties(answers, stops_early)
     if not program.negations:
         return answers
     heads, denied = constant(tuple(zip(*program.negations.items(), strict=True)), torch.long, facts.device)
     said, unproved = answers.index_select(1, heads), 1 - answers.index_select(1, denied)
     return answers.index_copy(1, heads, semiring.either(said, unproved))
+
+
+def _level_ties(answers: Tensor, only_best: bool) -> Tensor:
+    """Raises each value to the highest that it ties with. `only_best` clears the rest, which may be unfinished."""
+    others = answers[:, None]
+    levelled = others.where(TIED * others < answers[..., None], 0).amax(2)
+    return levelled * (levelled == answers.amax(1, keepdim=True)) if only_best else levelled
 
 
 def _checked_load(problem: Problem, facts: np.ndarray, weights: np.ndarray, provenance: str, k: int) -> Load:

@@ -99,10 +99,12 @@ def test_a_search_that_stops_early_finds_the_likeliest_relation():
         torch.testing.assert_close(early[early > 0], whole[early > 0], rtol=1e-10, atol=1e-10)
 
 
-def test_rounding_does_not_choose_between_proofs_of_the_same_factors():
-    rules = "composite(p, p, q)\ncomposite(q, p, s)\ncomposite(p, q, r)"
+@pytest.mark.parametrize("negation", ["", "t(A, B) :- not p(A, B)"])
+def test_rounding_does_not_choose_between_proofs_of_the_same_factors(negation):
+    rules = f"composite(p, p, q)\ncomposite(q, p, s)\ncomposite(p, q, r)\n{negation}"
     for links in np.random.default_rng(0).random((20, 3)).tolist():
         program, problem = chain(rules, links)
+        problem.facts[0, 0, 3, 4] = bool(negation)  # likelier than both, but never the answer to a question
         for answers in (answer(program, problem, "max", best_only=True), max_on_gpu(program, problem, best_only=True)):
             assert answers[0, 2] == answers[0, 3] == pytest.approx(math.prod(links))
 
