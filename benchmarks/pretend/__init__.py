@@ -5,7 +5,8 @@
     print(counts.syncs, counts.mix_ups)
 
 Its tensors are CPU tensors whose memory carries a label. So it has none of CUDA's speed, memory limit, rounding,
-order of summing or choice of kernels, and only the thread that entered it sees it.
+order of summing or choice of kernels. It has no streams, events, generators or memory statistics, its autocast also
+acts on the host, and only the thread that entered it sees it.
 """
 
 import contextlib

@@ -65,6 +65,9 @@ class Calls(TorchFunctionMode):
             elif name == "one_hot" and (classes := kwargs.get("num_classes", args[-1])) is not first and classes > 0:
                 # Only the CPU's reads the values, to check them (Onehot.cpp).
                 return first.new_zeros(*first.shape, classes).scatter_(-1, first[..., None], 1)
+            elif name == "_pad_packed_sequence":
+                padded, lengths = self._call(func, args, kwargs)
+                return padded, put(lengths, Place.HOST)
             elif name in AUTOCAST_TO_FP32 and first.dtype in (torch.half, torch.bfloat16):
                 args = (first.float() if torch.is_autocast_enabled("cpu") else first, *args[1:])
         return self._call(func, args, kwargs)

@@ -1,6 +1,6 @@
 """The pretend device below autograd, where every operation passes: it checks and counts them, and places results.
 
-The rules are those of ATen's CUDA kernels, in the files named beside them.
+The rules follow ATen's CUDA kernels, whose files are named beside some. In doubt, an operation counts as a sync.
 """
 
 import contextlib
@@ -48,7 +48,8 @@ class Operations(TorchDispatchMode):
     def _run(self, func: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         name = func.overloadpacket.__name__.strip("_")
         inputs = tensors_in(*args, *kwargs.values())
-        if not (self.making_on_device or any(map(on_device, inputs))):
+        making = self.making_on_device and name != "local_scalar_dense"  # which reads a size that came as a tensor
+        if not (making or any(map(on_device, inputs))):
             result = func(*args, **kwargs)
             if not any(on_host(tensor) for tensor in inputs):
                 self._place(result, inputs, Place.OPEN)

@@ -9,8 +9,11 @@ import torch
 from benchmarks.gpu.__main__ import main
 from benchmarks.gpu.checks import CASES, Checks, Mismatch
 from benchmarks.gpu.device import Gpu
+from benchmarks.gpu.inputs import new_trainer
+from benchmarks.gpu.speed import distinct_shapes
+from benchmarks.plain import PLAIN, plain_loop
 from dsrlm.models.dsr.model import DsrLm
-from tests.helpers import SMALL, run
+from tests.helpers import SMALL, build, run
 
 PRETEND = not torch.cuda.is_available()
 
@@ -104,6 +107,15 @@ def test_a_planted_mix_up_is_caught(count_syncs, monkeypatch):
     code, figures, output = count_syncs()
     assert code == 1 and "test_gpu.py" in output
     assert figures["device_mix_ups"] > 0 if PRETEND else "same device" in output
+
+
+def test_a_step_has_fewer_shapes_than_the_plain_loops(gpu, tiny):
+    config = build({"model.backbone": tiny["bert"], "train.device": "cuda", **PLAIN}, SMALL)
+    with gpu.use():
+        ours, plain = new_trainer(config), new_trainer(config)
+        with plain_loop(plain):
+            plain_shapes = distinct_shapes(plain, 8)
+        assert 0 < distinct_shapes(ours, 8) < plain_shapes
 
 
 def test_without_a_gpu_the_benchmark_says_what_to_do():

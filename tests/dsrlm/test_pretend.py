@@ -45,6 +45,7 @@ SYNCS = {
     "x[i] = 1": 1,
     "x[0] = 1": 0,
     "x[x > 0] = 1": 0,
+    "rnn.pad_packed_sequence(nn.LSTM(3, 3).to_empty(device='cuda')(rnn.pack_sequence([x]))[0])[1].tolist()": 0,
     "x * torch.tensor(2.0) + torch.arange(3, device='cuda') + torch.zeros_like(x)": 0,
 }
 MIX_UPS = [
@@ -61,7 +62,7 @@ MIX_UPS = [
 
 
 def counts_of(code):
-    names = {"np": np, "torch": torch, "nn": nn, "one_hot": one_hot, "upload": upload}
+    names = {"np": np, "torch": torch, "nn": nn, "rnn": nn.utils.rnn, "one_hot": one_hot, "upload": upload}
     with pretend_cuda() as counts:
         exec(code, names | {"x": torch.ones(3, 3, device="cuda"), "i": torch.arange(3, device="cuda")})
     return counts
