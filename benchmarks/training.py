@@ -1,27 +1,32 @@
-"""Our training step beside plain padded full fine-tuning at the same precision, and the reasoner's share of it."""
+"""A CPU's training step and evaluation beside a plain loop at the same precision, and the reasoner's share."""
 
-import contextlib
 import time
-from collections.abc import Callable, Iterator
-from typing import Any, get_args
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import get_args
 from unittest import mock
 
 import torch
 
-from dsrlm.config.sections import Provenance
+from benchmarks.plain import PLAIN, plain_loop
+from dsrlm.config.sections import CPU_BACKBONE, GPU_BACKBONE, Provenance
 from dsrlm.config.settings import Settings, parse_assignments
-from dsrlm.models import encoders
 from dsrlm.models.dsr import model as dsr
 from dsrlm.models.dsr.model import DsrLm
+from dsrlm.models.transformer import Transformer
 from dsrlm.plugins.loading import schema_of
 from dsrlm.reasoner.engine import answer
+from dsrlm.tasks.base import Example
 from dsrlm.training import data
-from dsrlm.training.evaluation import measure
+from dsrlm.training.batches import Batches
+from dsrlm.training.evaluation import BATCH_SIZE, predict_all
 from dsrlm.training.trainer import Trainer
 from dsrlm.utils.command import Parser, run_command
+from dsrlm.utils.device import REDUCED_PRECISIONS
 
 OURS = {"train.threads": 1, "train.epochs": 0.3, "train.device": "cpu"}
-PLAIN = {"model.dropout": 0.1, "model.freeze_embeddings": False}
+SECONDS = 12  # of our own work, for each figure
+LONG_CHAIN = 8
 REASONED_BATCHES = 10
 
 
@@ -36,45 +41,64 @@ def peak_flops(dtype: torch.dtype) -> float:
     return 2 * 1536**3 / min(cpu_seconds(lambda: torch.nn.functional.linear(left, right)) for _ in range(8))
 
 
-def new_trainer(settings: Settings) -> tuple[Trainer, Any]:
+def new_trainer(settings: Settings) -> Trainer:
     config = schema_of().build(settings)
-    trainer = Trainer(config, data.load(config).dataset)
-    assert isinstance(trainer.model, DsrLm) and trainer.model.extractor
-    return trainer, trainer.model.extractor.encoder.backbone.network
+    return Trainer(config, data.load(config).dataset)
 
 
-@contextlib.contextmanager
-def plain_loop(trainer: Trainer, network: Any) -> Iterator[None]:
-    """The libraries' defaults: one batch padded to its longest text, their attention kernel, and unfused Adam."""
-    network.set_attn_implementation("sdpa")
-    for group in (group for adam in trainer.optimisers.adams.values() for group in adam.param_groups):
-        group["fused"] = None
-    with mock.patch.object(encoders, "similar_lengths", lambda lengths, *_: [list(range(len(lengths)))]):
-        yield
-
-
-def compare(name: str, settings: Settings) -> Trainer:
-    trainer, network = new_trainer(settings)
+def side_by_side(task: str, ours: Trainer, plain: Trainer, rounds: Sequence[Callable[[Trainer], object]]) -> None:
+    """They take turns, so that both meet the same load. The first round warms up."""
+    [backbone] = [module for module in ours.model.modules() if isinstance(module, Transformer)]
+    rounds[0](ours)
+    with plain_loop(plain):
+        rounds[0](plain)
     tokens: list[int] = []
-    hook = network.register_forward_pre_hook(
-        lambda _, __, inputs: tokens.append(int(inputs["attention_mask"].sum())), with_kwargs=True
-    )
-    with plain_loop(trainer, network) if name == "plain" else contextlib.nullcontext():
-        seconds = cpu_seconds(lambda: [trainer.train_step(step) for step in range(trainer.steps)])
-    hook.remove()
-    # Forward and backward through the layers' matrices, on real tokens only.
-    flops = (
-        6 * sum(tokens) * sum(m.weight.numel() for m in network.modules() if isinstance(m, torch.nn.Linear)) / seconds
-    )
-    peak = peak_flops(torch.bfloat16 if trainer.config.train.precision == "bf16" else torch.float32)
-    scores = measure(trainer.model, "val", trainer.dataset.val)
+    seconds = plain_seconds = 0.0
+    done = 0
+    with backbone.register_forward_hook(lambda _, __, encoded: tokens.extend(map(len, encoded.ends))):
+        for work in rounds[1:]:
+            seconds += cpu_seconds(partial(work, ours))
+            with plain_loop(plain):
+                plain_seconds += cpu_seconds(partial(work, plain))
+            done += 1
+            if seconds > SECONDS:
+                break
+
+    # Through the layers' matrices, on real tokens only. Learning takes two more products than reading.
+    matrices = [module.weight for module in backbone.modules() if isinstance(module, torch.nn.Linear)]
+    learns = ours.model.training
+    flops = sum(tokens) * sum((6 if learns and m.requires_grad else 2) * m.numel() for m in matrices)
+    peak = peak_flops(REDUCED_PRECISIONS.get(ours.config.train.precision, torch.float32))
+    stories = done * (ours.config.train.batch_size if learns else BATCH_SIZE)
     print(
-        f"{name:<6} {trainer.steps * trainer.config.train.batch_size / seconds:5.1f} stories a CPU second, "
-        f"{flops / 1e9:.0f} of {peak / 1e9:.0f} GFLOP/s in {trainer.config.train.precision} ({flops / peak:.0%}), "
-        f"val/accuracy {scores['val/accuracy']:.3f}, val/relation_accuracy {scores['val/relation_accuracy']:.3f}",
+        f"  {task:<17} {sum(tokens) / stories:3.0f} tokens a story, {stories / seconds:5.1f} stories a second against "
+        f"{stories / plain_seconds:5.1f}, {plain_seconds / seconds:.2f} times; "
+        f"{flops / seconds / peak:.0%} of {peak / 1e9:.0f} GFLOP/s",
         flush=True,
     )
-    return trainer
+
+
+def compare(settings: Settings) -> Trainer:
+    ours, plain = new_trainer(settings), new_trainer(settings | PLAIN)
+    print(ours.config.model.backbone, ours.config.train.precision)
+    dataset = ours.dataset
+    long = [row for row in dataset.val if row.k >= LONG_CHAIN]
+    long = long[: len(long) - len(long) % ours.config.train.batch_size]
+    steps = [partial(Trainer.train_step, step=step) for step in range(ours.steps)]
+    for task, rows in {"training, short": dataset.train, "training, long": long}.items():
+        ours.batches = plain.batches = Batches(ours.config, rows)
+        side_by_side(task, ours, plain, steps)
+    ours.batches = Batches(ours.config, dataset.train)
+
+    def evaluate(rows: Sequence[Example], trainer: Trainer) -> None:
+        predict_all(trainer.model, rows)
+
+    plain.model.load_state_dict(ours.model.state_dict())  # the search for proofs depends on the weights
+    short = dataset.train[:: max(1, len(dataset.train) // 1000)]
+    for task, rows in {"evaluation, short": short, "evaluation, long": long}.items():
+        starts = range(0, len(rows) - BATCH_SIZE + 1, BATCH_SIZE)
+        side_by_side(task, ours, plain, [partial(evaluate, rows[start : start + BATCH_SIZE]) for start in starts])
+    return ours
 
 
 def reasoning_shares(trainer: Trainer) -> None:
@@ -99,7 +123,7 @@ def reasoning_shares(trainer: Trainer) -> None:
     for provenance in get_args(Provenance):
         seconds = min(reason(provenance) for _ in range(2))
         print(
-            f"{provenance:<7} {1000 * seconds / REASONED_BATCHES:5.1f} ms, {seconds / (seconds + rest):.1%} of a step",
+            f"  {provenance:<7} {1000 * seconds / REASONED_BATCHES:5.1f} ms, {seconds / (seconds + rest):.1%} of a step",
             flush=True,
         )
 
@@ -108,10 +132,13 @@ def main() -> None:
     parser = Parser("benchmarks.training", __doc__)
     parser.add_set_option()
     settings = OURS | parse_assignments(parser.parse_args().set)
-    for precision in [settings["train.precision"]] if "train.precision" in settings else ["fp32", "bf16"]:
-        trainer = compare("ours", settings | {"train.precision": precision})
-        compare("plain", settings | PLAIN | {"train.precision": precision})
-    reasoning_shares(trainer)
+    backbones = [settings["model.backbone"]] if "model.backbone" in settings else [CPU_BACKBONE, GPU_BACKBONE]
+    precisions = [settings["train.precision"]] if "train.precision" in settings else ["bf16", "fp32"]
+    for backbone in backbones:
+        for precision in precisions:
+            trainer = compare(settings | {"model.backbone": backbone, "train.precision": precision})
+            if (backbone, precision) == (backbones[0], precisions[0]):
+                reasoning_shares(trainer)
 
 
 if __name__ == "__main__":

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
     from dsrlm.models.dsr.step import Step
 
+WORD = re.compile(r"[\w-]+")
+
 
 @register_loss(
     "rule_sparsity", weight=0.004, uses=(), unused=partial(without_learnt_templates, key="loss.rule_sparsity")
@@ -67,8 +69,10 @@ def _stated_relations(
     """Each with the one or two (subject, object) that it may hold between. `numbers` are by lower-case name."""
     story = example.story
     for (start, end), entities in zip(story.sentences(), mentions_by_sentence(story), strict=True):
-        words = [numbers[word] for word in re.findall(r"[\w-]+", story.text[start:end].lower()) if word in numbers]
-        if len(set(entities)) == 2 and len(words) == 1:
+        if len(set(entities)) != 2:
+            continue
+        words = [numbers[word] for word in WORD.findall(story.text[start:end].lower()) if word in numbers]
+        if len(words) == 1:
             gender = program.attributes[words[0]].get("gender") if by_gender else None
             both = itertools.permutations(set(entities))
             if directions := [pair for pair in both if not gender or example.genders[pair[1]] == gender]:

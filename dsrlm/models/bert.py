@@ -82,12 +82,15 @@ class Bert:
 
     def _attend(self, projected: Tensor, block: Block, mask: Tensor | None, dropout_rate: float) -> Tensor:
         shape = (len(block.texts), block.length, 3, self.heads, -1)
-        query, key, value = projected.view(shape).permute(2, 0, 3, 1, 4).unbind()  # [text, head, token, width]
-        # A CPU's fused kernel has no dropout, and is far slower in reduced precision.
+        heads = projected.view(shape).permute(2, 0, 3, 1, 4)  # [3, text, head, token, width]
+        # A CPU's fused kernel has no dropout, and is far slower in reduced precision. So is its softmax.
         if projected.device.type == "cpu" and (dropout_rate or projected.dtype != torch.float32):
-            scores = (query * query.shape[-1] ** -0.5) @ key.mT
-            attended = _dropped((scores if mask is None else scores.add_(mask)).softmax(-1), dropout_rate) @ value
+            query, key, value = heads.contiguous().unbind()
+            scores = (query @ key.mT).float().mul_(query.shape[-1] ** -0.5)
+            shares = (scores if mask is None else scores.add_(mask)).softmax(-1)
+            attended = _dropped(shares, dropout_rate).to(value.dtype) @ value
         else:
+            query, key, value = heads.unbind()
             attended = scaled_dot_product_attention(query, key, value, mask, dropout_rate)
         return attended.transpose(1, 2).reshape(block.tokens, -1)
 

@@ -104,7 +104,7 @@ class Transformer(nn.Module):
         # gives each text shapes that depend on it alone: a block of its own, and tiles of one size.
         alone = not self.training and torch.is_autocast_enabled(device.type)
         if alone:
-            blocks = [Block([number], length) for number, length in enumerate(lengths)]
+            blocks = [Block([number], self._padded(length, device.type)) for number, length in enumerate(lengths)]
         else:
             blocks = self._blocks(lengths, device.type, most_tokens)
         tile = TILE if alone else None
@@ -120,8 +120,11 @@ class Transformer(nn.Module):
 
     def _blocks(self, lengths: list[int], device: str, most_tokens: int) -> list[Block]:
         cost = (BLOCK_COST if self.bert else PASS_COST)[device] * (COSTED_WIDTH / self.width) ** 2
-        lengths = [min(round_up(length, LENGTH_MULTIPLE[device]), self.longest) for length in lengths]
+        lengths = [self._padded(length, device) for length in lengths]
         return [Block(group, lengths[group[-1]]) for group in similar_lengths(lengths, cost, most_tokens)]
+
+    def _padded(self, length: int, device: str) -> int:
+        return int(min(round_up(length, LENGTH_MULTIPLE[device]), self.longest))
 
     def _read(self, layout: Layout, tile: int | None) -> Tensor:
         if self.bert:

@@ -1,5 +1,6 @@
 """A text with the places where it names its entities."""
 
+import functools
 import itertools
 import re
 import unicodedata
@@ -80,10 +81,15 @@ class Story(NamedTuple):
 
     def sentences(self) -> list[tuple[int, int]]:
         """Spans that cover the text. None ends inside a name."""
-        ends = {match.end() for match in SENTENCE_END.finditer(self.text)}
-        for mention in self.mentions:
-            ends.difference_update(range(mention.start + 1, mention.end))
-        return list(itertools.pairwise(sorted({0, *ends, len(self.text)})))
+        return list(_sentences(self))
+
+
+@functools.lru_cache(maxsize=256)  # a training step asks for each story's several times
+def _sentences(story: Story) -> tuple[tuple[int, int], ...]:
+    ends = {match.end() for match in SENTENCE_END.finditer(story.text)}
+    for mention in story.mentions:
+        ends.difference_update(range(mention.start + 1, mention.end))
+    return tuple(itertools.pairwise(sorted({0, *ends, len(story.text)})))
 
 
 def _plain(name: str) -> str:

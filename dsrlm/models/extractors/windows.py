@@ -56,18 +56,22 @@ def cut(stories: Sequence[Story], size: int, reach: int, attach: int) -> Iterato
                 if b.line - a.line > reach:
                     break
                 if a[:2] != b[:2]:
-                    margins = ((min(a.line - opening, opening + size - 1 - b.line), opening) for opening in near)
-                    pairs[max(margins)[1]].append((i, j))
+                    pairs[near[0] if len(near) == 1 else _best_centred(a, b, near, size)].append((i, j))
 
         starts.append(len(text))
         for opening, every in pairs.items():
             for judged in (every[start : start + PAIRS] for start in range(0, len(every), PAIRS)):
                 begin, end = starts[opening], starts[min(opening + size, len(starts) - 1)]
                 low, high = judged[0][0], max(j for _, j in judged)
-                inside = [
-                    place._replace(start=place.start - begin, end=place.end - begin) for place in places[low : high + 1]
-                ]
+                inside = places[low : high + 1]
+                if begin:
+                    inside = [place._replace(start=place.start - begin, end=place.end - begin) for place in inside]
                 yield Window(text[begin:end].rstrip(), inside, [(i - low, j - low) for i, j in judged])
+
+
+def _best_centred(a: Place, b: Place, openings: Sequence[int], size: int) -> int:
+    """The opening of the window that leaves the pair the widest margin."""
+    return max((min(a.line - opening, opening + size - 1 - b.line), opening) for opening in openings)[1]
 
 
 def mentions_by_sentence(story: Story) -> list[list[int]]:
