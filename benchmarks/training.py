@@ -122,8 +122,9 @@ def reasoning_shares(trainer: Trainer) -> None:
     rest = step - reason(trainer.config.reasoner.provenance)
     for provenance in get_args(Provenance):
         seconds = min(reason(provenance) for _ in range(2))
+        share = seconds / (seconds + rest)
         print(
-            f"  {provenance:<7} {1000 * seconds / REASONED_BATCHES:5.1f} ms, {seconds / (seconds + rest):.1%} of a step",
+            f"  {provenance:<7} {1000 * seconds / REASONED_BATCHES:5.1f} ms, {share:.1%} of a step",
             flush=True,
         )
 

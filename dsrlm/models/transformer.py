@@ -22,7 +22,7 @@ CACHED_PARAMETERS = 40_000_000  # a larger model is read again for each training
 # What one more block costs, in padding tokens of a model this wide: as a pass of its own, or within a pass.
 COSTED_WIDTH = 384
 PASS_COST = {"cpu": 120, "cuda": 4000}
-BLOCK_COST = {"cpu": 12, "cuda": 4000}
+BLOCK_COST = {"cpu": 8, "cuda": 4000}
 PASS_TOKENS = {"cpu": 4096, "cuda": 16384}
 # Kernels are chosen or compiled for each shape, so a block's length and a pass's tokens are multiples of these.
 LENGTH_MULTIPLE = {"cpu": 4, "cuda": 32}
