@@ -117,8 +117,9 @@ class Trainer:
         if not self.model.training:
             self.model.train()
         self.model.step_number, self.model.steps = step, self.steps
-        terms = self.model.losses(batch)
-        self.optimisers.step(self.objective.total(terms, step), step)
+        with self.optimisers.turn(step):
+            terms = self.model.losses(batch)
+            self.optimisers.step(self.objective.total(terms, step), step)
         return {name: term.detach() for name, term in terms.items()}
 
     def checkpoint(self) -> Checkpoint:

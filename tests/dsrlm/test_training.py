@@ -1,3 +1,4 @@
+import contextlib
 import itertools
 import json
 import shutil
@@ -162,6 +163,15 @@ def test_the_optimisers_take_turns(tiny):
         trainer.train_step(step)
         moved.append({name.partition(".")[0] for name, p in trainer.learnt.items() if not torch.equal(p, before[name])})
     assert moved == [{"extractor"}] * 2 + [{"rules"}] * 2 + [{"extractor"}]
+
+
+def test_sparing_the_networks_gradient_in_the_rules_turn_changes_no_weight(tiny):
+    spared, whole = (trainer_for({"model.backbone": tiny["bert"], "optim.toggle_period": 2}) for _ in range(2))
+    whole.optimisers.turn = lambda step: contextlib.nullcontext()
+    for step in range(6):
+        spared.train_step(step)
+        whole.train_step(step)
+    assert torch.equal(weights_of(spared), weights_of(whole))
 
 
 def test_rules_are_drawn_by_weight_in_training_and_ranked_in_evaluation():

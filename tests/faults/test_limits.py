@@ -9,9 +9,9 @@ import torch
 
 from benchmarks.limits import GRAPH, LSTM, TABLE, Reasoning, Training, addition, by, measure
 from dsrlm.config.settings import parse_assignments
-from dsrlm.models import lstm, transformer
+from dsrlm.models import lstm, pieces, transformer
 from dsrlm.models.baselines import prompted, readers
-from dsrlm.models.encoded import Encoded, pieces
+from dsrlm.models.encoded import Encoded
 from dsrlm.models.extractors import base as extractor
 from dsrlm.models.extractors import windows
 from dsrlm.plugins.loading import read_config
