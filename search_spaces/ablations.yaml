@@ -5,7 +5,6 @@ base:
   model: {backbone: FacebookAI/roberta-base, frozen_layers: 6}
   train: {epochs: 2}
 seeds: 3
-resources: {gpus: 1, cpus: 2}
 arms:
   leaking names: {augment.rename: false}
   no gender swap: {augment.swap_genders: 0}
@@ -24,4 +23,3 @@ without_gpu:
     model: {backbone: sentence-transformers/all-MiniLM-L6-v2, frozen_layers: 0}
     optim: {lm_lr: 2e-4, rule_lr: 0.03}
     train: {epochs: 0.25, validations: 1}
-  resources: {gpus: 0, cpus: 1}

@@ -8,7 +8,6 @@ space: &pretrained
   optim.lm_lr: {low: 1e-5, high: 3e-4, log: true}
 search: {trials: 6}
 seeds: 3
-resources: {gpus: 1, cpus: 2}
 arms:
   classifier: {model.kind: classifier, space: *pretrained}
   BERT: {model.kind: classifier, model.backbone: google-bert/bert-base-uncased, space: *pretrained}
@@ -36,4 +35,3 @@ without_gpu:
     model: {backbone: sentence-transformers/all-MiniLM-L6-v2}
     train: {epochs: 1}
   search: {trials: 3}
-  resources: {gpus: 0, cpus: 1}

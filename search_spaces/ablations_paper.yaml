@@ -2,7 +2,6 @@
 name: ablations_paper
 base_from: paper.yaml
 seeds: 3
-resources: {gpus: 1, cpus: 2}
 arms:
   given rules: {rules.source: given}
   no integrity constraints: {loss.w2: 0, loss.rule_constraints: 0}
@@ -17,4 +16,3 @@ without_gpu:
     model: {backbone: sentence-transformers/all-MiniLM-L6-v2}
     optim: {lm_lr: 1e-4, head_lr: 1e-3}
     train: {epochs: 1}
-  resources: {gpus: 0, cpus: 1}

@@ -17,7 +17,6 @@ start_from:
   - {loss.w1: 1, loss.w2: 0.1, rules.samples: all, optim.lm_lr: 1e-4, optim.rule_lr: 0.015, optim.toggle_period: 0}
   - {loss.w1: 1, loss.w2: 0.02, rules.samples: all, optim.lm_lr: 1e-4, optim.rule_lr: 0.015, optim.toggle_period: 0}
 search: {trials: 40, hours: 24}
-resources: {gpus: 1, cpus: 4}
 without_gpu:
   base:
     model: {backbone: sentence-transformers/all-MiniLM-L6-v2, frozen_layers: 0}
@@ -25,4 +24,3 @@ without_gpu:
   space:
     optim.lm_lr: {low: 1e-5, high: 4e-4, log: true}
   search: {trials: 8, hours: 1}
-  resources: {gpus: 0, cpus: 1}

@@ -11,4 +11,4 @@ space:
 start_from:
   - {optim.rule_lr: 1e-2, rules.noise: 0.1, rules.samples: 150}
 search: {trials: 16}
-resources: {gpus: 0, cpus: 1}
+resources: {gpus: 0}

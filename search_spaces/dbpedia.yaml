@@ -10,7 +10,6 @@ space:
   optim.lm_lr: {low: 1e-5, high: 1e-4, log: true}
   optim.head_lr: {low: 3e-4, high: 1e-2, log: true}
 search: {trials: 12}
-resources: {gpus: 1, cpus: 2}
 without_gpu:
   base:
     data: {rows: 4000, eval_rows: 40}
@@ -19,4 +18,3 @@ without_gpu:
   space:
     optim.lm_lr: {low: 5e-5, high: 5e-4, log: true}
   search: {trials: 6}
-  resources: {gpus: 0, cpus: 1}

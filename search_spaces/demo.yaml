@@ -11,4 +11,4 @@ space:
 start_from:
   - {loss.w2: 0.1, optim.lm_lr: 2e-4, optim.rule_lr: 2e-2}
 search: {trials: 4}
-resources: {gpus: 0, cpus: 1}
+resources: {gpus: 0}

@@ -10,19 +10,17 @@ from harness.driver.protocol import LiveTable, Show, Table
 from harness.record.storage import Record
 from harness.record.types import Job, ranked
 from harness.spec.plan import Plan
-from harness.spec.resources import Capacity, slots
 from harness.study.comparability import ONE_VALIDATION, can_be_pruned
+from harness.study.packing import Packing
 from harness.tracking.destination import ui_command
 
 SHOWN_JOBS = 12
 
 
-def describe_plan(plan: Plan, folder: Path, capacity: Capacity | None) -> Iterator[str]:
+def describe_plan(plan: Plan, folder: Path) -> Iterator[str]:
     yield f"{plan.kind.capitalize()} {plan.name}, in {folder}"
     if plan.without_gpu:
         yield "There is no GPU, so the spec's without_gpu part applies."
-    at_once = f"; {slots(plan.resources, capacity)} at once" if capacity else ""
-    yield f"Each training: {plan.resources.cpus} CPU, {plan.resources.gpus:g} GPU{at_once}"
     base = plan.arms[0]
     changed = {
         key: value
@@ -43,6 +41,14 @@ def describe_plan(plan: Plan, folder: Path, capacity: Capacity | None) -> Iterat
         for key, dimension in arm.space.items():
             replaced = f", in place of {arm.inherited[key]}" if key in arm.inherited else ""
             yield f"  {key}: {dimension}{replaced}"
+
+
+def describe_share(packing: Packing, job: Job, assumed: bool) -> str:
+    """`assumed` is for a cluster that has not been asked what it has."""
+    cpus, gpus = packing.share(job).resources
+    if assumed:
+        return f"Each training: {cpus} CPU, {gpus:.2g} GPU; how many run at once depends on the cluster"
+    return f"Each training: {cpus} CPU, {gpus:.2g} GPU; {packing.explain(job)}"
 
 
 @contextlib.contextmanager

@@ -1,6 +1,7 @@
 """Runs a plan in a folder. Starting, resuming and extending are all this one path."""
 
 import contextlib
+import os
 import re
 import time
 import uuid
@@ -23,9 +24,10 @@ from harness.driver import messages, results
 from harness.driver.console import Console
 from harness.driver.protocol import Options, Show
 from harness.record.storage import JOURNAL, Record
-from harness.record.types import Metadata, Training
+from harness.record.types import Job, Metadata, Training
 from harness.spec.plan import Plan
-from harness.spec.resources import Capacity, Resources, this_machine
+from harness.spec.resources import Capacity, Node, Resources, this_machine
+from harness.spec.schema import BASE
 from harness.study import comparability
 from harness.study.comparability import Inputs
 from harness.study.controller import Controller
@@ -49,13 +51,16 @@ def run_study(
     """None for a dry run. It takes over this process's environment and Ray, so users call it through `harness.api`."""
     show = show or Console().show
     running_code()  # before anyone can edit it
+    address = options.address or os.environ.get("RAY_ADDRESS")  # which a Ray Job sets
+    whose = "your Ray" if options.callers_ray else "" if options.address else "the Ray that RAY_ADDRESS names,"
+    options = options._replace(address=None if address in ("", "local") else address)
     # A dry run does not ask another cluster what it has, so it assumes enough.
     assumed = bool(options.address) and options.dry_run and not options.callers_ray
     with contextlib.ExitStack() as stack:
         ray_session = contextlib.ExitStack()
         stack.callback(ray_session.close)
         if assumed:
-            capacity = [Resources(cpus=1024, gpus=1)]
+            capacity: Capacity = [Node(cpus=1024, gpus=1)]
         elif options.address:
             capacity = ray_session.enter_context(cluster.connect(options.address))
         else:
@@ -66,10 +71,10 @@ def run_study(
         arms = {arm.name: comparability.describe(plan, arm, inputs) for arm in plan.arms}
         comparability.check_pruner(plan)
         notes = _data_notes(plan, inputs)
-        for line in (*messages.describe_plan(plan, folder, None if assumed else capacity), *notes):
+        for line in (*messages.describe_plan(plan, folder), *notes):
             show(line)
-        if options.callers_ray:
-            show(f"It uses your Ray at {options.address}, and leaves it running.")
+        if options.address and whose:
+            show(f"It uses {whose} at {options.address}, and leaves it running.")
 
         if not options.dry_run:
             stack.enter_context(sole_writer(folder))
@@ -78,10 +83,13 @@ def run_study(
             show(f"The record is missing or damaged, and is rebuilt from {JOURNAL}.")
         comparability.adopt(record, plan, inputs, arms)
         controller = Controller(plan, record, inputs, show)
+        typical = Job(arm=BASE, kind="trial", number=0, settings=effective(plan.arms[0].configs[0]))
+        share = controller.packing.share(typical).resources
+        show(messages.describe_share(controller.packing, typical, assumed))
         # A finished study only gets its report and MLflow's runs again, which any code may do.
         if controller.demand() or comparability.has_other_plugins(record, plan):
             comparability.adopt_code(record, plan, options.accept_changed_code)
-            _note_command(record, plan, inputs, options.command or this_command())
+            _note_command(record, plan, share, inputs, options.command or this_command())
         if options.dry_run:
             _rehearse(plan, show)
             return None
@@ -96,7 +104,7 @@ def run_study(
                 if controller.demand():
                     if options.address:
                         cluster.check_nodes(*_needs(plan))
-                        _note_waiting(plan.resources, show)
+                        _note_waiting(share, show)
                     else:
                         ray_session.enter_context(cluster.connect(None))
                     from harness.tune import run as runner  # imports Ray, which `connect` has to prepare
@@ -139,11 +147,11 @@ def _rehearse(plan: Plan, show: Show) -> None:
             show(f"The plugins have run through one step and one evaluation, in {len(configs)} of the plan's configs.")
 
 
-def _note_command(record: Record, plan: Plan, inputs: Inputs, command: str) -> None:
+def _note_command(record: Record, plan: Plan, share: Resources, inputs: Inputs, command: str) -> None:
     config = plan.arms[0].configs[0]
     record.update(
         without_gpu=plan.without_gpu,
-        resources=plan.resources._asdict(),
+        resources=share._asdict(),
         command=command,
         environment=environment(),
         validation_rows=len(inputs.load(config).dataset.val),
@@ -168,7 +176,7 @@ def _note_waiting(needed: Resources, show: Show) -> None:
     cpus, gpus = cluster.free_resources()
     if cpus < needed.cpus or gpus < needed.gpus:
         show(
-            f"Waiting for {needed.cpus} CPU and {needed.gpus:g} GPU, as Ray has only {cpus:g} CPU and {gpus:g} GPU "
+            f"Waiting for {needed.cpus} CPU and {needed.gpus:.2g} GPU, as Ray has only {cpus:g} CPU and {gpus:g} GPU "
             "free. Other actors or tasks hold the rest."
         )
 

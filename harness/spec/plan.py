@@ -8,7 +8,7 @@ from dsrlm.config.schema import Schema
 from dsrlm.config.sections import Config
 from dsrlm.config.settings import Settings, effective, flatten, format_settings
 from dsrlm.utils.errors import UserError
-from harness.spec.resources import Resources
+from harness.spec.resources import Capacity, Resources
 from harness.spec.schema import BASE, Kind, Search
 from harness.spec.space import Space, corners
 
@@ -60,6 +60,8 @@ class Plan:
     seeds: Sequence[int]  # none in a sweep
     search: Search
     resources: Resources
+    packs_gpus: bool  # a trial takes only what it needs of resources.gpus
+    capacity: Capacity  # as it was when planning
     arm_names: Sequence[str] = (BASE,)  # all of the spec's
     unselected: Sequence[Arm] = ()  # those that --arms leaves out, as far as they can be planned here
     without_gpu: bool = False

@@ -15,7 +15,7 @@ from dsrlm.utils.command import user_path
 from dsrlm.utils.errors import UserError, in_context, suggest
 from harness.spec.plan import Arm, Plan
 from harness.spec.resources import Capacity, Resources, has_gpu, resources_of
-from harness.spec.schema import BASE, DICT_NAME, AblationSpec, AnySpec, Spec, locate, read_spec
+from harness.spec.schema import BASE, DICT_NAME, AblationSpec, AnySpec, Kind, Spec, locate, read_spec
 from harness.spec.space import FIXED_KEYS, check_start, corners, parse_space
 
 RESERVED_NAMES = (BASE, "report", "report.html", "arms.csv", "results.csv", "record.sqlite", "record.jsonl")
@@ -46,7 +46,7 @@ def planner(
 
 def plan_sweep(spec: Spec, folder: Path, overrides: Settings, capacity: Capacity) -> Plan:
     base, resources = _base(spec, {}, folder, overrides, capacity)
-    return Plan("sweep", spec.name, [base], (), spec.search, resources)
+    return _plan("sweep", spec, [base], (), resources, capacity)
 
 
 def plan_final(source: Path | Settings, overrides: Settings, seeds: int, capacity: Capacity) -> Plan:
@@ -57,7 +57,7 @@ def plan_final(source: Path | Settings, overrides: Settings, seeds: int, capacit
         name, config = "config", build_config(from_tree(source, Path.cwd()), overrides)
     spec = Spec(name=f"final-{name}"[:100])
     base, resources = _base(spec, effective(config), Path.cwd(), {}, capacity)
-    return Plan("final", spec.name, [base], _seeds(seeds, base), spec.search, resources)
+    return _plan("final", spec, [base], _seeds(seeds, base), resources, capacity)
 
 
 def plan_ablation(
@@ -88,9 +88,15 @@ def plan_ablation(
         raise UserError(
             "search: an ablation takes it only for arms with a space, and without hours, so that budgets are equal"
         )
-    return Plan(
-        "ablation", spec.name, arms, _seeds(spec.seeds, base), spec.search, resources, [BASE, *spec.arms], unselected
-    )
+    plan = _plan("ablation", spec, arms, _seeds(spec.seeds, base), resources, capacity)
+    return replace(plan, arm_names=[BASE, *spec.arms], unselected=unselected)
+
+
+def _plan(
+    kind: Kind, spec: Spec, arms: Sequence[Arm], seeds: Sequence[int], resources: Resources, capacity: Capacity
+) -> Plan:
+    packs_gpus = bool(resources.gpus) and spec.resources.gpus is None
+    return Plan(kind, spec.name, arms, seeds, spec.search, resources, packs_gpus, capacity)
 
 
 def _check_names(names: Sequence[str]) -> None:

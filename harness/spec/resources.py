@@ -1,13 +1,17 @@
 """What a cluster has and what a trial takes. Known for this machine without starting Ray."""
 
 import functools
+import sys
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from dsrlm.config.sections import Train
 from dsrlm.utils import machine
 from dsrlm.utils.errors import UserError
 from harness.spec.schema import ResourceRequest
+
+DRIVER_BYTES = 3 * machine.GIB // 2  # with Ray's own processes, and MLflow's
+LARGEST_STORE = (2 if sys.platform == "darwin" else 8) * machine.GIB  # Ray may refuse a larger object store
 
 
 class Resources(NamedTuple):
@@ -15,13 +19,25 @@ class Resources(NamedTuple):
     gpus: float
 
 
+class Usage(NamedTuple):
+    """A trial's peak memory, in bytes."""
+
+    host: int
+    device: int = 0
+    card: int = 0  # all that its GPU has
+
+
 class Node(NamedTuple):
     cpus: int
     gpus: int
+    memory: int = 1 << 50  # for trials; if unknown, enough
+    gpu_memory: int = 0  # of its smallest GPU, if known
+    cpus_by: str = "the cluster"  # what sets the limit
+    memory_by: str = "the cluster"
     gpu_fault: str = ""  # why its GPUs cannot be used, which matters only to a study that would use them
 
 
-Capacity = Sequence[Node | Resources]
+Capacity = Sequence[Node]
 
 
 @functools.cache  # an nvidia-smi that hangs is waited for once
@@ -33,17 +49,19 @@ def local_gpus() -> tuple[list[machine.Gpu], str]:
         return [], str(error)
 
 
-def this_machine() -> Any:
-    gpus, fault = local_gpus()
-    return Node(machine.cpus().amount, len(gpus), fault)
+def store_bytes() -> int:
+    return min(machine.memory().amount // 8, LARGEST_STORE)
+
+
+def this_machine() -> Node:
+    cpus, memory, (gpus, fault) = machine.cpus(), machine.memory(), local_gpus()
+    room = max(machine.MIB, memory.amount - store_bytes() - DRIVER_BYTES)
+    smallest = min((gpu.memory for gpu in gpus), default=0)
+    return Node(cpus.amount, len(gpus), room, smallest, cpus.source, memory.source, fault)
 
 
 def has_gpu(capacity: Capacity) -> bool:
-    return any(node.gpus or _fault(node) for node in capacity)
-
-
-def _fault(node: Node | Resources) -> str:
-    return node.gpu_fault if isinstance(node, Node) else ""
+    return any(node.gpus or node.gpu_fault for node in capacity)
 
 
 def resources_of(request: ResourceRequest, train: Train, capacity: Capacity) -> Resources:
@@ -56,7 +74,7 @@ def resources_of(request: ResourceRequest, train: Train, capacity: Capacity) -> 
         raise UserError(f"resources.gpus is {resources.gpus:g}, but a training uses one GPU. Ask for 1, or a fraction.")
     if train.device != "auto" and (train.device == "cuda") != bool(resources.gpus):
         raise UserError(f"train.device is {train.device}, but resources.gpus is {resources.gpus:g}. Remove one.")
-    if resources.gpus and (fault := _fault(capacity[0])):
+    if resources.gpus and (fault := capacity[0].gpu_fault):
         raise UserError(fault)
     if resources.gpus and not has_gpu(capacity):
         raise UserError(
@@ -70,16 +88,18 @@ def resources_of(request: ResourceRequest, train: Train, capacity: Capacity) -> 
     return resources
 
 
-def slots(resources: Resources, capacity: Capacity) -> int:
-    """How many trials run at once."""
-    by_cpus = [node.cpus // resources.cpus for node in capacity]
+def on_one_gpu(share: float) -> int:
+    return int(1 / share + 1e-9)
+
+
+def slots(resources: Resources, capacity: Capacity, memory: int = 1) -> int:
+    """How many trials fit at once, if each takes that much of the host's memory."""
+    by_host = [min(node.cpus // resources.cpus, node.memory // memory) for node in capacity]
     if not resources.gpus:
-        return sum(by_cpus)
-    on_one_gpu = int(1 / resources.gpus + 1e-9)
-    by_gpus = [int(node.gpus) * on_one_gpu for node in capacity]
-    return sum(map(min, by_cpus, by_gpus))
+        return sum(by_host)
+    return sum(map(min, by_host, [node.gpus * on_one_gpu(resources.gpus) for node in capacity]))
 
 
 def places(resources: Resources, capacity: Capacity) -> int:
     """The GPUs, or else the nodes, that a trial fits on."""
-    return sum(int(node.gpus) if resources.gpus else 1 for node in capacity if node.cpus >= resources.cpus)
+    return sum(node.gpus if resources.gpus else 1 for node in capacity if node.cpus >= resources.cpus)

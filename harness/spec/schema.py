@@ -27,7 +27,7 @@ class Search(Section):
 
 
 class ResourceRequest(Section):
-    """For each trial. Left out, a trial takes one GPU if there is any, and one CPU."""
+    """For each trial. Left out, it takes one CPU and, if there is a GPU, the share of one that it needs."""
 
     gpus: Weight | None = None
     cpus: Count | None = None

@@ -19,10 +19,12 @@ from harness.record.storage import Record
 from harness.record.types import Job, WorkerInfo, ranked
 from harness.search.pruner import should_prune
 from harness.spec.plan import Plan
+from harness.spec.resources import Usage
 from harness.spec.schema import BASE
 from harness.study import failures, winner
 from harness.study.agenda import Agenda
 from harness.study.comparability import Inputs, settled_precision
+from harness.study.packing import Packing
 
 CLOCK_SAVED_EVERY = 5.0
 ERROR_FILE = "error.txt"
@@ -43,6 +45,7 @@ class Controller:
         self.on_change: Callable[[Job], None] = lambda job: None
         self.agenda = Agenda(plan, record, inputs)
         self.policy = failures.FailurePolicy(has_results=bool(record.arms_with_results()))
+        self.packing = Packing(plan.resources, plan.packs_gpus, plan.capacity)
         self.active: dict[str, WorkerInfo | None] = {}  # by key; None while its worker is being started
         self.interrupted = threading.Event()  # once set, the running jobs save their state, and no other starts
         self._pausing: set[str] = set()  # the keys of the jobs that are saving their state for a pause
@@ -52,6 +55,7 @@ class Controller:
         self._waiting = [job.key for job in record.jobs.values() if self._is_owed(job)]
         self._clock = time.monotonic()
         self._look_ahead()
+        self.packing.expect(self.demand())
 
     def demand(self) -> int:
         """At most how many jobs could start now."""
@@ -77,6 +81,7 @@ class Controller:
         if job is None:
             return None
         self.active[job.key] = worker
+        self.packing.expect(len(self.active) + self.demand())
         return self._save(job)
 
     def start(self, key: str, worker: WorkerInfo) -> bool:
@@ -109,6 +114,11 @@ class Controller:
             settled_precision=bool(precision),
             trained=winner.trained_files(self.record, job) if job.kind == "test" else {},
         )
+
+    def measured(self, key: str, usage: Usage) -> None:
+        job = self.record.jobs[key]
+        if self.packing.measured(job, usage):
+            self.say(f"Like {job.name}: {self.packing.explain(job)}")
 
     def accept(self, key: str, result: TrialResult) -> Decision:
         """Files first, then the record, so that a kill between them repeats a step and loses none."""
@@ -205,7 +215,12 @@ class Controller:
         """The job raised, or its worker died or stalled."""
         if self.interrupted.is_set():  # a batch system sends its signal to the workers too
             return self.release(key)
-        job = self.policy.set_back(self.record.jobs[key], self._worker_of(key), redact(note), raised)
+        job = self.record.jobs[key]
+        shortage = failures.shortage_of(job.changed(note=note))
+        if shortage and self.packing.enlarge(job, shortage, has_neighbours=len(self.active) > 1):
+            self.say(f"{job.name}: its share of the machine was too small, so it goes on with a larger one.")
+            return self.release(key)
+        job = self.policy.set_back(job, self._worker_of(key), redact(note), raised)
         del self.active[key]
         if job.state == "running":
             self.say(f"{job.name}: it goes on with another worker. {job.cause}")

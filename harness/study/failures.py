@@ -3,20 +3,25 @@
 - A faulty worker: the job goes on when another takes it. The worker is replaced, and its GPU or node rests a while.
 - Faulty settings: the job fails again, on a sound worker. It is `failed`.
 - A stall, which the watchdog notices, counts as the worker's death.
-- Too little memory: Ray kills innocent workers too. The jobs that ran go on half as many at a time, until each has made
-  progress, or one runs out of memory alone, which counts as its worker's death.
+- Too little memory beside others: the job goes on with a larger share, which `packing` decides, and is not blamed.
+- Too little memory, as Ray sees it: it kills innocent workers too. The jobs that ran go on half as many at a time,
+  until each has made progress, or one runs out of memory alone, which counts as its worker's death.
 - A damaged file, which its checksum shows: that training starts again.
-- A fault of the whole study: job after job fails, and none makes progress. The command stops.
+- A fault of the whole study: job after job fails, and none makes progress, or torch can use none of the GPUs. The
+  command stops.
 
 A worker is sound once it has brought a job to a validation. One that raises is never used again, as a CUDA fault
 lasts until its process exits.
 """
 
+import re
 import time
 from collections import Counter
 from collections.abc import Collection
+from enum import Enum
 
 from dsrlm.utils.errors import UserError
+from dsrlm.utils.machine import UNUSABLE_GPU
 from harness.record.types import Job, WorkerInfo
 
 ERRORS_TO_BLAME, MAX_ERRORS = 2, 3
@@ -25,6 +30,19 @@ MAX_DEATHS = 5
 FIRST_STREAK, LATER_STREAK = 4, 10
 MAX_FAILED_STARTS = MAX_RESTARTS = 10
 FIRST_REST, LONGEST_REST = 15.0, 300.0  # seconds
+LESS_MEMORY = "Lower train.batch_size, or use a smaller model or a larger machine."
+
+
+class Shortage(Enum):
+    """By the words of the error, which is all that a worker sends."""
+
+    EXCLUSIVE = "busy or unavailable"  # a card in exclusive mode, which another process has
+    DEVICE = "OutOfMemoryError|CUDA.* out of memory|STATUS_ALLOC_FAILED"
+    HOST = "MemoryError|can't allocate memory|std::bad_alloc"
+
+
+def shortage_of(job: Job) -> Shortage | None:
+    return next((shortage for shortage in Shortage if re.search(shortage.value, job.cause)), None)
 
 
 class FailurePolicy:
@@ -36,6 +54,7 @@ class FailurePolicy:
         self._sound: set[WorkerInfo] = set()
         self._strikes: Counter[tuple[str, str]] = Counter()  # setbacks in a row, by place
         self._rests_until: dict[tuple[str, str], float] = {}
+        self._unusable: set[tuple[str, str]] = set()  # the places whose GPU torch cannot use
         self._streak: set[str] = set()
         self._failed_starts = self._restarts = 0
 
@@ -60,6 +79,7 @@ class FailurePolicy:
         self._has_results = True
         self._sound.add(worker)
         self._strikes[worker.place] = 0
+        self._unusable.discard(worker.place)
         self._streak.clear()
         self._restarts = 0
         self.in_doubt.discard(job.key)
@@ -75,10 +95,16 @@ class FailurePolicy:
         self._rests_until[worker.place] = time.monotonic() + min(rest, LONGEST_REST)
 
         job = job.changed(errors=job.errors + raised, deaths=job.deaths + (not raised), note=note)
+        if UNUSABLE_GPU in job.cause:
+            self._unusable.add(worker.place)
+            if len(self._unusable) >= self.places:
+                raise UserError(job.cause)
         if job.deaths >= MAX_DEATHS:
-            note += f"\nIts worker died or stalled {MAX_DEATHS} times in a row. Is it out of memory?"
+            note += f"\nIts worker died or stalled {MAX_DEATHS} times in a row. Is it out of memory? {LESS_MEMORY}"
         elif not raised or job.errors < (ERRORS_TO_BLAME if sound else MAX_ERRORS):
             return job
+        elif shortage_of(job) in (Shortage.DEVICE, Shortage.HOST):
+            note += f"\nIt runs out of memory even alone. {LESS_MEMORY}"
         self.in_doubt.discard(job.key)
         return job.changed(state="failed", own_fault=sound, note=note)
 

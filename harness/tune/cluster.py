@@ -12,13 +12,12 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from dsrlm.utils import machine
 from dsrlm.utils.digests import Code, code_changes, read_code, running_code
 from dsrlm.utils.environment import environment
 from dsrlm.utils.errors import UserError
-from harness.spec.resources import Resources, local_gpus
+from harness.spec.resources import Capacity, Node, local_gpus, store_bytes, this_machine
 from harness.tune.compat import disable_metadata_query
-from harness.tune.reaper import reaping
+from harness.tune.reaper import MARK, reaping
 
 QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -37,11 +36,10 @@ QUIET = {
 }
 SILENT = {"logging_level": logging.ERROR, "log_to_driver": False}
 LONGEST_TEMP_PATH = 24  # Ray's sockets lie below it, and a socket's whole path has about 107 bytes
-LARGEST_STORE = (2 if sys.platform == "darwin" else 8) * machine.GIB  # Ray may refuse a larger one
 
 
 @contextlib.contextmanager
-def connect(address: str | None) -> Iterator[list[Resources]]:
+def connect(address: str | None) -> Iterator[Capacity]:
     os.environ.update(QUIET)
     if address is None:
         os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # binds loopback, on Linux too; read at import
@@ -70,11 +68,13 @@ def temp_root() -> str:
     return usual if sys.platform == "win32" or len(usual.encode()) <= LONGEST_TEMP_PATH else "/tmp"
 
 
-def capacity() -> list[Resources]:
+def capacity() -> Capacity:
     import ray
 
+    if MARK in os.environ:  # the study's own Ray, of whose machine more is known
+        return [this_machine()]
     resources = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-    return [Resources(int(node.get("CPU", 0)), node.get("GPU", 0)) for node in resources]
+    return [Node(int(node.get("CPU", 0)), int(node.get("GPU", 0)), int(node.get("memory", 0))) for node in resources]
 
 
 def free_resources() -> tuple[float, float]:
@@ -127,13 +127,16 @@ def _join(address: str) -> None:
     import ray
 
     try:
+        if "://" in address:
+            raise ValueError("that is the address of a dashboard or of Ray Client")
         if address != "auto":  # Ray itself would retry for many minutes
             host, _, port = address.rpartition(":")
             socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
         ray.init(address, **SILENT)
     except (OSError, ValueError) as error:
         raise UserError(
-            f"--address: cannot join Ray at {address} ({error}). Give HOST:PORT or auto, on a node of the cluster."
+            f"cannot join Ray at {address} ({error}). Give --address HOST:PORT or auto, on a node of the cluster; "
+            "or --address local, for a Ray of the study's own."
         ) from None
 
 
@@ -141,10 +144,9 @@ def _start(scratch: str) -> None:
     import ray
 
     # Ray's own counts miss SLURM's allocation, nested cgroups and MIG slices.
-    gpus, memory = local_gpus()[0], machine.memory().amount
+    node, (gpus, _) = this_machine(), local_gpus()
     if gpus:
         os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(gpu.id for gpu in gpus)  # which Ray hands out one by one
-    store = min(memory // 8, LARGEST_STORE)
-    sizes = {"num_cpus": machine.cpus().amount, "num_gpus": len(gpus), "object_store_memory": store}
+    sizes = {"num_cpus": node.cpus, "num_gpus": node.gpus, "_memory": node.memory, "object_store_memory": store_bytes()}
     disable_metadata_query()
-    ray.init("local", **sizes, _memory=memory - store, _temp_dir=scratch, **SILENT)
+    ray.init("local", **sizes, _temp_dir=scratch, **SILENT)

@@ -54,10 +54,10 @@ def _fit(controller: Controller, training: Training) -> None:
 
 
 def _tuner(scheduler: StudyScheduler, scratch: str) -> Any:
-    cpus, gpus = scheduler.controller.plan.resources
+    cpus = scheduler.controller.plan.resources.cpus
     step_seconds = STEP_ALLOWANCE * stall_seconds()
     worker = tune.with_parameters(Worker, store=scheduler.store, cpus=cpus, step_seconds=step_seconds)
-    worker = tune.with_resources(worker, {"cpu": cpus, "gpu": gpus})
+    worker = tune.with_resources(worker, lambda config: tune.PlacementGroupFactory([config["resources"]]))
     worker.__qualname__ = "Worker"  # its title in `ps`
     return tune.Tuner(
         worker,

@@ -12,7 +12,9 @@ from ray.tune.schedulers import FIFOScheduler
 
 from dsrlm.training.interruption import GRACE_SECONDS
 from dsrlm.training.types import TrialResult
+from dsrlm.utils.machine import GIB
 from harness.record.types import Training, WorkerInfo
+from harness.spec.resources import Usage
 from harness.study.controller import Decision
 from harness.tune.cluster import is_alive
 from harness.tune.searcher import StudySearcher
@@ -45,6 +47,9 @@ class StudyScheduler(FIFOScheduler):
         outcome = self.store.pop(trial.trial_id)
         if trial not in self.running:  # it was given up, and its job has gone to another trial
             return self.STOP
+        if outcome.report:
+            self.controller.measured(key, result["usage"])
+            outcome = replace(outcome, about=outcome.about | _about_memory(trial, result["usage"]))
         decision = self.controller.accept(key, outcome)
         if decision is Decision.CONTINUE:
             self._ask_to_stop(trial)
@@ -54,8 +59,8 @@ class StudyScheduler(FIFOScheduler):
             return self.STOP
         # Returning PAUSE would make Tune save a checkpoint of its own, which needs a shared disk.
         tune_controller.pause_trial(trial, should_checkpoint=False)
-        self.searcher.occupants.discard(trial.trial_id)
-        self.searcher.paused[key] = trial.trial_id
+        self.searcher.occupants.pop(trial.trial_id)
+        self.searcher.paused[key] = trial
         return self.NOOP
 
     def on_trial_error(self, tune_controller: Any, trial: Trial) -> None:
@@ -86,8 +91,7 @@ class StudyScheduler(FIFOScheduler):
                 tune_controller.stop_trial(trial)
         if not self.searcher.promoted:
             return None
-        trial_id = self.searcher.promoted.pop()
-        trial = next(trial for trial in tune_controller.get_trials() if trial.trial_id == trial_id)
+        trial = self.searcher.promoted.pop()
         self.starting[trial] = time.monotonic()
         return trial
 
@@ -137,3 +141,10 @@ class StudyScheduler(FIFOScheduler):
     def __getstate__(self) -> dict[str, Any]:
         """Tune pickles it for `Tuner.restore`, which the record replaces."""
         return {}
+
+
+def _about_memory(trial: Trial, usage: Usage) -> dict[str, str]:
+    about = {"peak_memory_gib": f"{usage.host / GIB:.2f}"}
+    if share := trial.config["resources"]["GPU"]:
+        about |= {"gpu_share": f"{share:.2g}", "peak_gpu_memory_gib": f"{usage.device / GIB:.2f}"}
+    return about

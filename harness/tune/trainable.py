@@ -8,7 +8,6 @@ import time
 import traceback
 from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import psutil
@@ -19,6 +18,7 @@ from dsrlm.training.identity import InputsChanged
 from dsrlm.training.types import TrialResult
 from dsrlm.utils.errors import DamagedCheckpoint, UserError
 from harness.record.types import WorkerInfo
+from harness.tune import usage
 from harness.tune.store import Store
 
 LONGEST_CAUSE = 500
@@ -52,13 +52,17 @@ class Worker(tune.Trainable):
         if result.status == "raised":
             # Tune does not reuse a worker that raises, and a CUDA fault lasts until its process exits.
             raise RuntimeError("the training raised")
-        return {"worker": self.info, "metrics": result.report.metrics if result.report else {}}
+        if not result.report:
+            return {"worker": self.info, "metrics": {}}
+        return {"worker": self.info, "metrics": result.report.metrics, "usage": usage.peak()}
 
     def _run_training(self) -> Iterator[TrialResult]:
-        _check_gpu()
+        usage.start_afresh()
         training, spec = self.store.pop(self.trial_id)
         spec = replace(spec, dataset=_fetch(spec.dataset), test_set=spec.test_set and _fetch(spec.test_set))
         spec = replace(spec, disk=replace(spec.disk, call=self.store.call_in_driver), must_stop=self._must_stop)
+        if self.info.gpus:  # so that a trial that cannot use its GPU raises, and does not take the CPU
+            spec = replace(spec, settings=spec.settings | {"train.device": "cuda"})
         yield from _fetch(training)(spec, self._time_step)
 
     def _must_stop(self) -> bool:
@@ -87,12 +91,3 @@ class Worker(tune.Trainable):
         faulthandler.cancel_dump_traceback_later()
         if done < next_validation:  # a validation takes as long as its rows need
             faulthandler.dump_traceback_later(self.step_seconds, exit=True, file=sys.__stderr__ or sys.stderr)
-
-
-def _check_gpu() -> None:
-    """Otherwise a trial that holds a real GPU would quietly train on the CPU."""
-    if ray.get_gpu_ids() and Path("/dev/nvidiactl").exists():
-        import torch
-
-        if not torch.cuda.is_available():
-            raise UserError("torch cannot use the trial's GPU. Install a CUDA build of torch, or ask for 0 GPUs.")

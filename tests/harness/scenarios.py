@@ -7,14 +7,17 @@ import signal
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 from unittest import mock
 
-from benchmarks.cluster import busy_workers, cluster, kill_tree
+from benchmarks.cluster import busy_workers, cluster, kill_tree, wait_for
 from dsrlm.training.loop import run_training
 from dsrlm.training.progress import Report
 from dsrlm.training.types import TrialResult
+from dsrlm.utils.machine import GIB
 from harness.study.controller import Decision
+from harness.tune import usage
 from harness.tune.cluster import connect
 from tests.harness.test_controller import controller_for
 from tests.helpers import ROOT
@@ -128,6 +131,40 @@ def pausing(folder):
 def report_devices(spec):
     about = {key: os.environ[key] for key in ("CUDA_VISIBLE_DEVICES", "OMP_NUM_THREADS")}
     return TrialResult("complete", Report(1, 1, 0, {"val/accuracy": 0}), spec.settings, about)
+
+
+def packing(folder):
+    """On two cards of 10 GiB. Trials that turn out to take 7 each, and then one that cannot do with half a card."""
+    said = []
+
+    def large(spec, on_step):
+        card = getattr(usage, "card", None) or mock.Mock(**{"mem_get_info.return_value": (0, 10 * GIB)})
+        card.max_memory_reserved.return_value = 7 * GIB
+        usage.card, usage._cuda = card, lambda: card  # they stay in the worker for its next trial
+        (folder / "meeting" / str(os.getpid())).mkdir(parents=True, exist_ok=True)
+        wait_for(lambda: len(list((folder / "meeting").iterdir())) >= 4)
+        result = report_devices(spec)
+        yield replace(result, about=result.about | {"emptied": str(card.empty_cache.call_count)})
+
+    def growing(spec, on_step):
+        import ray
+
+        if spec.settings["model.hidden"] == 32 and ray.get_runtime_context().get_assigned_resources()["GPU"] < 1:
+            import torch
+
+            raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB")
+        yield report_devices(spec)
+
+    with cluster() as nodes:
+        nodes.add_node(cpus=4, gpus=2)
+        os.environ.update(nodes.environment)
+        with connect(nodes.address) as capacity:
+            specs = {large: {"search": {"trials": 7}}, growing: {"space": {"model.hidden": [8, 16, 32]}}}
+            for training, spec in specs.items():
+                controller = controller_for(folder / training.__name__, capacity=capacity, **spec)
+                controller.say = said.append
+                run(controller, training)
+    return {"said": said}
 
 
 def pinning(folder):

@@ -19,7 +19,7 @@ from harness.record.storage import FILE, Record
 from harness.record.types import Metadata, WorkerInfo, ranked
 from harness.search.sampler import next_point
 from harness.spec.planning import plan_ablation, plan_sweep
-from harness.spec.resources import Resources
+from harness.spec.resources import Node
 from harness.spec.schema import AblationSpec, SweepSpec
 from harness.study import comparability, failures
 from harness.study.controller import Controller, Decision
@@ -27,7 +27,7 @@ from harness.study.controller import Controller, Decision
 STEPS = 8
 BASE = {"data": {"path": "generated", "rows": 40, "eval_rows": 4}, "model": {"backbone": "bilstm"}}
 RANGE = {"loss.w2": {"low": 0, "high": 1}}
-ONE_CPU = [Resources(1, 0)]
+ONE_CPU = [Node(1, 0)]
 PIDS = itertools.count(1)
 
 

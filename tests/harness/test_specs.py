@@ -12,11 +12,11 @@ from dsrlm.config.settings import dump_config
 from dsrlm.plugins.loading import read_config
 from dsrlm.utils.errors import UserError
 from harness.spec.planning import plan_ablation, plan_sweep, planner
-from harness.spec.resources import Resources, slots
+from harness.spec.resources import Node, Resources, slots
 from harness.spec.schema import AblationSpec, SweepSpec
 from tests.helpers import DEFAULTS, GRAPH_SWEEP, ROOT, build, run
 
-CPU, GPU = [Resources(2, 0)], [Resources(8, 2)]
+CPU, GPU = [Node(2, 0)], [Node(8, 2)]
 SPACE = "space: {loss.w2: [0.1, 1]}"
 
 
@@ -111,7 +111,7 @@ def test_a_ranges_steps_are_the_decimals_that_a_person_would_write(spec):
 
 
 def test_without_gpu_applies_only_without_one():
-    for capacity, backbone, share in ((CPU, "MiniLM", Resources(1, 0)), (GPU, "roberta-base", Resources(4, 1))):
+    for capacity, backbone, share in ((CPU, "MiniLM", Resources(1, 0)), (GPU, "roberta-base", Resources(1, 1))):
         plan = plan_of(ROOT / "search_spaces/clutrr.yaml", capacity)
         assert backbone in plan.arms[0].configs[0].model.backbone
         assert (plan.resources, plan.without_gpu, len(plan.arms[0].space)) == (share, capacity is CPU, 6)

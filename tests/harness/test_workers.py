@@ -22,6 +22,7 @@ def test_a_tune_trial_has_its_jobs_config_and_is_made_only_when_a_slot_is_free(f
     trials, seen = finished
     assert list(seen["configs"].values()) == [
         {"key": job.key, "arm": "base", "kind": "trial", "number": job.number, "settings": job.settings}
+        | {"resources": {"CPU": job.settings["train.threads"], "GPU": 0}}
         for job in trials
     ]
     assert seen["finished_before"] == [0, 1]
