@@ -41,7 +41,7 @@ class Optimisers:
 
     @contextlib.contextmanager
     def turn(self, step: int) -> Iterator[None]:
-        """In the rules' turn the networks take no gradient, which spares most of the step."""
+        """Around the forward pass. In the rules' turn the networks take no gradient, which spares most of the step."""
         resting = self.network_parameters if not self._has_turn("networks", step) else []
         learning = [parameter for parameter in resting if parameter.requires_grad]
         for parameter in learning:

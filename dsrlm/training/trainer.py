@@ -119,7 +119,7 @@ class Trainer:
         self.model.step_number, self.model.steps = step, self.steps
         with self.optimisers.turn(step):
             terms = self.model.losses(batch)
-            self.optimisers.step(self.objective.total(terms, step), step)
+        self.optimisers.step(self.objective.total(terms, step), step)
         return {name: term.detach() for name, term in terms.items()}
 
     def checkpoint(self) -> Checkpoint:
