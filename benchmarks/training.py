@@ -95,7 +95,7 @@ def compare(settings: Settings) -> Trainer:
 
     plain.model.load_state_dict(ours.model.state_dict())  # the search for proofs depends on the weights
     short = dataset.train[:: max(1, len(dataset.train) // 1000)]
-    for task, rows in {"evaluation, short": short, "evaluation, long": long}.items():
+    for task, rows in {"evaluation, short": short, "evaluation, long": 2 * long}.items():
         starts = range(0, len(rows) - BATCH_SIZE + 1, BATCH_SIZE)
         side_by_side(task, ours, plain, [partial(evaluate, rows[start : start + BATCH_SIZE]) for start in starts])
     return ours

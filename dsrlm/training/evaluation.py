@@ -12,7 +12,7 @@ from dsrlm.models.base import Model, Prediction
 from dsrlm.models.pieces import story_pieces
 from dsrlm.tasks.base import Example
 
-BATCH_SIZE = 48
+BATCH_SIZE = 96
 
 
 @torch.no_grad()
