@@ -19,7 +19,7 @@ from dsrlm.utils.errors import DamagedCheckpoint
 class Checkpoint(NamedTuple):
     parts: Mapping[str, Mapping[str, Tensor]]
     reports: Sequence[Report]
-    stretches: Sequence[Stretch] = ()  # since the last report
+    stretch: Stretch = Stretch()
     best_rules: RulesInWords = ()
     format_1_data_checksum: str = ""
 
@@ -31,7 +31,7 @@ class Checkpoint(NamedTuple):
 def dump(checkpoint: Checkpoint) -> Iterator[bytes | memoryview]:
     """It reads the training's own tensors, so no step may be taken before it is used up."""
     tensors = {f"{part}:{name}": tensor for part, named in checkpoint.parts.items() for name, tensor in named.items()}
-    texts = {"reports": checkpoint.reports, "stretches": checkpoint.stretches, "rules": checkpoint.best_rules}
+    texts = {"reports": checkpoint.reports, "stretch": checkpoint.stretch, "rules": checkpoint.best_rules}
     for name, value in texts.items():
         tensors[f"{name}:json"] = torch.frombuffer(bytearray(json.dumps(value).encode()), dtype=torch.uint8)
     tensors, checksum = dict(sorted(tensors.items())), 0
@@ -51,18 +51,18 @@ def load(content: Pieces) -> Checkpoint:
             found = _checksum(name, tensors[name], found)
         if checksum is not None and int(checksum) != found:
             raise DamagedCheckpoint
-        names = [name for name in ("reports", "stretches", "rules") if f"{name}:json" in tensors]
+        names = [name for name in ("reports", "stretch", "rules") if f"{name}:json" in tensors]
         texts = {name: json.loads(bytes(tensor_stream.raw(tensors.pop(f"{name}:json")))) for name in names}
         data_checksum, reports = texts["reports"] if checksum is None else ("", texts["reports"])  # format 1, or later
         reports = [Report(*fields) for fields in reports]
-        stretches = [Stretch(*fields) for fields in texts.get("stretches", ())]
+        stretch = Stretch(*texts.get("stretch", ()))
     except (KeyError, TypeError, ValueError):
         raise DamagedCheckpoint from None
     parts: dict[str, dict[str, Tensor]] = defaultdict(dict)
     for key, tensor in tensors.items():
         part, _, name = key.partition(":")
         parts[part][name] = tensor
-    return Checkpoint(parts, reports, stretches, texts.get("rules", ()), data_checksum)
+    return Checkpoint(parts, reports, stretch, texts.get("rules", ()), data_checksum)
 
 
 def _checksum(name: str, tensor: Tensor, so_far: int) -> int:

@@ -1,8 +1,8 @@
-"""The weighted sum of a model's loss terms, their means over the steps, and the checks that each of them can teach."""
+"""The weighted sum of a model's loss terms, their sums over the steps, and the checks that each of them can teach."""
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import torch
 from torch import Tensor
@@ -24,7 +24,6 @@ class Objective:
         self._seen: set[str] = set()
         self._unread: list[tuple[int, list[str], Tensor]] = []  # each step with its terms, still on the device
         self._sums: dict[str, float] = defaultdict(float)
-        self._steps = 0
 
     def total(self, terms: dict[str, Tensor], step: int) -> Tensor:
         """A loss that is not finite raises FloatingPointError: at once on a CPU, and within a few steps on a GPU."""
@@ -36,12 +35,13 @@ class Objective:
             self._read()
         return values @ constant(weights, torch.float64, values.device)
 
-    def take_means(self) -> dict[str, float]:
-        """Over the steps since the last call."""
+    def count_from(self, sums: Mapping[str, float]) -> None:
+        self._unread, self._sums = [], defaultdict(float, sums)
+
+    def sums(self) -> dict[str, float]:
+        """Of each term and their total. They add up step by step, so no stop in between changes their rounding."""
         self._read()
-        means = {f"loss/{name}": total / self._steps for name, total in self._sums.items()}
-        self._sums, self._steps = defaultdict(float), 0
-        return means
+        return dict(self._sums)
 
     def _read(self) -> None:
         unread, self._unread = self._unread, []
@@ -55,7 +55,6 @@ class Objective:
                 raise FloatingPointError(f"the loss is {total} at step {step + 1}{''.join(places)}")
             for name, term in {"total": total, **terms}.items():
                 self._sums[name] += term
-            self._steps += 1
 
     def check_gradients(self, reports: Sequence[Report]) -> None:
         """A term may be 0 and constant for a while, as in a warm-up, but not to the end."""

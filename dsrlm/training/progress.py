@@ -1,7 +1,7 @@
 """When a training validates, and what it then reports."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from dsrlm.config.sections import Train
@@ -22,17 +22,11 @@ class Report(NamedTuple):
 
 
 class Stretch(NamedTuple):
-    """Steps that were taken in one go. There are several between two validations if the training was stopped."""
+    """The steps since the last report."""
 
-    steps: int
-    cpu_seconds: float
-    losses: dict[str, float]  # their means
-
-
-def mean_losses(stretches: Sequence[Stretch]) -> dict[str, float]:
-    steps = sum(stretch.steps for stretch in stretches)
-    names = dict.fromkeys(name for stretch in stretches for name in stretch.losses)
-    return {name: sum(one.losses.get(name, 0) * (one.steps / steps) for one in stretches) for name in names}
+    steps: int = 0
+    cpu_seconds: float = 0.0
+    loss_sums: Mapping[str, float] = {}
 
 
 def validation_steps(train: Train, rows: int) -> list[int]:

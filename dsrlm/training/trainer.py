@@ -17,7 +17,7 @@ from dsrlm.training.evaluation import measure
 from dsrlm.training.hardware import prepare, resolve
 from dsrlm.training.objective import Objective
 from dsrlm.training.optimisers import Optimisers
-from dsrlm.training.progress import OnStep, Report, Stretch, mean_losses, validation_steps
+from dsrlm.training.progress import OnStep, Report, Stretch, validation_steps
 from dsrlm.training.types import RulesInWords
 from dsrlm.utils.errors import DamagedCheckpoint
 
@@ -62,13 +62,13 @@ class Trainer:
         self.objective = Objective(config)
         self.optimisers = Optimisers(self.model, self.steps)
         self.reports: list[Report] = []
-        self.stretches: list[Stretch] = []  # since the last report
+        self.stretch = Stretch()
         self.best_weights: dict[str, Tensor] = {}
         self.best_rules: RulesInWords = ()
 
     @property
     def step(self) -> int:
-        return (self.reports[-1].step if self.reports else 0) + sum(stretch.steps for stretch in self.stretches)
+        return (self.reports[-1].step if self.reports else 0) + self.stretch.steps
 
     @property
     def finished(self) -> bool:
@@ -82,27 +82,28 @@ class Trainer:
     def train(self, on_step: OnStep, must_stop: Callable[[], bool] = bool) -> bool:
         """Takes the steps up to the next validation. False if it was stopped before the last."""
         started, first, stop = time.process_time(), self.step, self.stops[len(self.reports)]
+        self.objective.count_from(self.stretch.loss_sums)
         on_step(step := first, stop)
         while step < stop and not must_stop():
             self.train_step(step)
             on_step(step := step + 1, stop)
-        if step > first:
-            losses = self.objective.take_means()
-            self.stretches.append(Stretch(step - first, time.process_time() - started, losses))
+        seconds = self.stretch.cpu_seconds + time.process_time() - started
+        self.stretch = Stretch(self.stretch.steps + step - first, seconds, self.objective.sums())
         return step == stop
 
     def advance(self, on_step: OnStep = lambda done, next_validation: None) -> Report:
         """Trains up to the next validation. A loss or weight that is not finite raises FloatingPointError."""
         self.train(on_step)
-        started, step, metrics = time.process_time(), self.step, mean_losses(self.stretches)
+        started, step = time.process_time(), self.step
+        metrics = {f"loss/{name}": total / self.stretch.steps for name, total in self.stretch.loss_sums.items()}
         self.model.step_number = self.model.steps = 0  # as in a loaded model, which must answer alike
         if not all(parameter.isfinite().all() for parameter in self.learnt.values()):
             raise FloatingPointError(f"a weight is not finite after step {step}")
         metrics.update(measure(self.model, "val", self.dataset.val))
         seconds = time.process_time() - started + (self.reports[-1].cpu_seconds if self.reports else 0)
-        seconds += sum(stretch.cpu_seconds for stretch in self.stretches)
+        seconds += self.stretch.cpu_seconds
         report = Report(step, step / self.steps if self.steps else 1.0, seconds, metrics)
-        self.stretches = []
+        self.stretch = Stretch()
         self.reports.append(report)
         self.objective.check_gradients(self.reports)
         if self.best is report:
@@ -126,7 +127,7 @@ class Trainer:
         parts: dict[str, Mapping[str, Tensor]] = {"now": self._state(), "adam": self.optimisers.state()}
         if self.best.step != self.step:
             parts["best"] = self.best_weights
-        return Checkpoint(parts, list(self.reports), list(self.stretches), self.best_rules)
+        return Checkpoint(parts, list(self.reports), self.stretch, self.best_rules)
 
     def restore(self, checkpoint: Checkpoint) -> None:
         """The caller has checked that it has this training's identity. Other code may still have changed its shape."""
@@ -136,7 +137,7 @@ class Trainer:
         steps = [report.step for report in checkpoint.reports]
         if not fits or steps != self.stops[: len(steps)]:
             raise DamagedCheckpoint
-        self.reports, self.stretches = list(checkpoint.reports), list(checkpoint.stretches)
+        self.reports, self.stretch = list(checkpoint.reports), checkpoint.stretch
         self.best_rules = checkpoint.best_rules
         self.best_weights = dict(checkpoint.parts.get("best", now))
         self.load_weights(now.items())

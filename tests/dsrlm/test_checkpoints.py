@@ -102,7 +102,7 @@ def test_a_training_that_is_stopped_after_every_step_ends_as_an_undisturbed_one(
     reported = [result for result in results if result.report]
     assert len(results) > 2 * len(reported) - 1
     for ours, theirs in zip(reported, (*running, whole), strict=True):
-        assert ours.report.metrics == pytest.approx(theirs.report.metrics, rel=1e-12)
+        assert ours.report.metrics == theirs.report.metrics
         assert list(map(tuple, ours.rules)) == theirs.rules
     assert results[-1].files["weights.safetensors"].read_bytes() == whole.files["weights.safetensors"].read_bytes()
 

@@ -181,7 +181,7 @@ def test_a_trial_that_the_hours_cut_off_resumes_when_they_are_raised_though_nobo
     shutil.rmtree(work / "out/best")
     shutil.rmtree(work / "out/trials")
     assert "starts again" in run(*SWEEP, cwd=work)
-    assert json.loads((work / "out/best/metrics.json").read_text()) == pytest.approx(metrics, rel=1e-12)
+    assert json.loads((work / "out/best/metrics.json").read_text()) == metrics
 
 
 ADOPTS_ORPHANS = """
