@@ -157,7 +157,7 @@ class Train(Section):
     batch_size: Count = 16
     """Stories a step."""
     validations: Count = 4
-    """Validations, and checkpoints, an epoch. The best one is kept."""
+    """Validations an epoch. The best one is kept."""
     seed: Seed = 0
     """Draws first weights, batches, augmentation and sampled rules."""
     device: Literal["auto", "cpu", "cuda"] = "auto"

@@ -147,6 +147,8 @@ def _start(scratch: str) -> None:
     node, (gpus, _) = this_machine(), local_gpus()
     if gpus:
         os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(gpu.id for gpu in gpus)  # which Ray hands out one by one
+    # Or Ray starts an idle worker of 40 MiB for each CPU, however few trials the memory holds.
+    os.environ.update(RAY_prestart_worker_first_driver="0", RAY_enable_worker_prestart="0")
     sizes = {"num_cpus": node.cpus, "num_gpus": node.gpus, "_memory": node.memory, "object_store_memory": store_bytes()}
     disable_metadata_query()
     ray.init("local", **sizes, _temp_dir=scratch, **SILENT)

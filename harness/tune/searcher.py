@@ -16,6 +16,7 @@ from harness.tune.cluster import capacity, free_resources
 
 RECOUNT_SECONDS = 1.0  # nodes come and go
 RAY_PARTS = 10_000  # of a resource, which Ray counts
+MEMORY_STEP = GIB // 4  # so that trials of nearly one size ask for the same
 
 
 class StudySearcher(Searcher):
@@ -62,7 +63,7 @@ class StudySearcher(Searcher):
         (cpus, gpus), nodes = share.resources, [node for node in self.packing.nodes if node.cpus]
         request = {"CPU": cpus, "GPU": math.floor(gpus * RAY_PARTS + 1e-6) / RAY_PARTS}
         if len(nodes) > 1 and any(node.memory // share.memory < node.cpus // cpus for node in nodes):
-            request["memory"] = share.memory // GIB * GIB
+            request["memory"] = share.memory // MEMORY_STEP * MEMORY_STEP
         return request
 
     def _could_start(self) -> bool:

@@ -124,6 +124,17 @@ def test_a_study_stops_only_once_none_of_its_gpus_can_be_used(tmp_path):
         controller.set_back(second.key, error, raised=True)
 
 
+def test_ray_is_asked_for_memory_only_where_it_must_spread_trials_over_nodes(tmp_path):
+    from harness.tune.searcher import StudySearcher
+
+    tight, ample = Node(8, 0, 4 * GIB), Node(8, 0, 64 * GIB)
+    controller, asked = controller_for(tmp_path), []
+    share = controller.packing.share(begin(controller))
+    for controller.packing.nodes in ([tight], [ample, ample], [tight, ample]):
+        asked.append(StudySearcher(controller)._request_for(share).get("memory"))
+    assert asked == [None, None, share.memory]
+
+
 def test_ray_runs_trials_with_the_shares_that_their_memory_needs(tmp_path):
     measured, enlarged = play("packing", tmp_path)["said"]
     large, growing = (Record(tmp_path / name).select("trial") for name in ("large", "growing"))
