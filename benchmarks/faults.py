@@ -2,7 +2,6 @@
 
 import argparse
 import contextlib
-import math
 import os
 import random
 import signal
@@ -248,15 +247,10 @@ def audit(ordeal: Ordeal) -> dict[str, int]:
         )
         undisturbed = run_training(TrialSpec(job.settings, data.load(schema_of().validate(job.settings)).dataset))
         found["unlike an undisturbed run"] += any(
-            result.report is None or not _alike(result.report.metrics, report.metrics)
+            result.report is None or result.report.metrics != report.metrics
             for report, result in zip(job.reports, undisturbed, strict=False)
         )
     return dict(found)
-
-
-def _alike(one: dict[str, float], other: dict[str, float]) -> bool:
-    """A mean loss is rounded once more if its training was stopped between two validations."""
-    return one.keys() == other.keys() and all(math.isclose(one[name], other[name], rel_tol=1e-12) for name in one)
 
 
 def main() -> None:

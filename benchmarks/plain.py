@@ -24,5 +24,5 @@ def plain_loop(trainer: Trainer) -> Iterator[None]:
         group["fused"] = None
     for adam in trainer.optimisers.adams.values():
         vars(adam).pop("_step_supports_amp_scaling", None)  # only the fused kernel takes the loss scale
-    with mock.patch.dict(vars(backbone), bert=None, _blocks=one_block):
+    with mock.patch.dict(vars(backbone), bert=None, _as_built=None, _blocks=one_block):
         yield

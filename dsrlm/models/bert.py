@@ -19,16 +19,17 @@ FAMILIES = ("bert", "roberta", "xlm-roberta")
 
 
 def fits(network: Any) -> bool:
-    """Not if a plugin has put in a module of its own, or a hook, which would be passed over."""
     config = network.config
-    if config.model_type not in FAMILIES or config.is_decoder or config.hidden_act != "gelu":
-        return False
-    return not any(
-        module._forward_hooks
-        or module._forward_pre_hooks
-        or not type(module).__module__.startswith(("transformers.", "torch.nn.modules."))
-        for module in network.modules()
-    )
+    return config.model_type in FAMILIES and not config.is_decoder and config.hidden_act == "gelu"
+
+
+def make_up(network: Any) -> list[tuple[object, ...]]:
+    """What a plugin may change in a network, and this pass would not follow: modules, dropout rates and hooks."""
+    found = []
+    for module in network.modules():
+        hooks = (vars(module).get("forward"), *module._forward_pre_hooks, *module._forward_hooks)
+        found.append((module, type(module), vars(module).get("p"), *hooks))
+    return found
 
 
 class Layer(NamedTuple):

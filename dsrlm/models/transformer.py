@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -64,11 +64,18 @@ class Transformer(nn.Module):
                     module.to(REDUCED_PRECISIONS[config.train.precision])
         if settings.freeze_embeddings:
             getattr(self.network, "embeddings", self.network.get_input_embeddings()).requires_grad_(False)
+        self._as_built = bert.make_up(self.network)
 
     @functools.cached_property
     def bert(self) -> bert.Bert | None:
-        """Decided at the first pass, once a plugin has made its changes."""
-        return bert.Bert(self.network) if bert.fits(self.network) else None
+        """Our own forward pass, unless the network is of another family, or a plugin has changed it."""
+        is_plain = bert.fits(self.network) and bert.make_up(self.network) == self._as_built
+        return bert.Bert(self.network) if is_plain else None
+
+    def train(self, mode: bool = True) -> Self:
+        vars(self).pop("bert", None)  # too slow to decide at every step
+        super().train(mode)
+        return self
 
     def forward(self, texts: list[str]) -> Encoded:
         # A text past the encoder's limit is read in pieces, not cut short.

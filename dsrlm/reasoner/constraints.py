@@ -12,7 +12,7 @@ from torch import Tensor
 from dsrlm.reasoner.program import FactConstraint, Program
 from dsrlm.reasoner.recompute import recomputed
 from dsrlm.reasoner.tensors import different, spread
-from dsrlm.utils.device import upload
+from dsrlm.utils.device import shared, upload
 
 GROUNDINGS_AT_ONCE = 1 << 22
 
@@ -50,7 +50,7 @@ def violation(program: Program, facts: Tensor, sizes: Sequence[int] | None = Non
     return -torch.expm1(logs)
 
 
-@functools.lru_cache(maxsize=16)
+@shared
 def _groups(
     constraints: tuple[FactConstraint, ...], exclusive: bool, relations: int, device: torch.device
 ) -> list[Group]:

@@ -1,6 +1,5 @@
 """Small tools for tensors of the form [story, subject, object, relation or rule]."""
 
-import functools
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -10,7 +9,7 @@ from torch import Tensor
 
 from dsrlm.reasoner.encoding import by_shape
 from dsrlm.reasoner.program import Rule
-from dsrlm.utils.device import upload
+from dsrlm.utils.device import shared, upload
 
 
 class Asked(NamedTuple):
@@ -52,9 +51,9 @@ def weighted_shapes(rules: np.ndarray, weights: Tensor) -> Iterator[tuple[Rule, 
             yield shape, rules[rows], weights.index_select(-1, upload(rows, weights.device))
 
 
-@functools.lru_cache(maxsize=64)
+@shared
 def different(size: int, device: torch.device) -> Tensor:
-    """[1, subject, object, 1], with 0 where they are the same. It is shared, and must not be changed."""
+    """[1, subject, object, 1], with 0 where they are the same."""
     return (1 - torch.eye(size, dtype=torch.float64, device=device))[None, ..., None]
 
 

@@ -18,6 +18,7 @@ STEPS_BETWEEN_READS = 32  # each read makes the host wait for the device
 class Objective:
     def __init__(self, config: Config) -> None:
         self._model = config.registry.chosen("model", config)
+        self._device = config.train.device
         self._losses = {loss.name: loss for loss in active_losses(config, unused_settings(config))}
         self.weights: dict[str, float] = {name: config[part.weight_key] for name, part in self._losses.items()}
         self._with_gradient: set[str] = set()
@@ -25,10 +26,13 @@ class Objective:
         self._unread: list[tuple[int, list[str], Tensor]] = []  # each step with its terms, still on the device
         self._sums: dict[str, float] = defaultdict(float)
 
-    def total(self, terms: dict[str, Tensor], step: int) -> Tensor:
+    def total(self, terms: dict[str, Tensor], step: int, networks_rest: bool = False) -> Tensor:
         """A loss that is not finite raises FloatingPointError: at once on a CPU, and within a few steps on a GPU."""
         self._check_terms(terms)
-        values = torch.stack([term.double() for term in terms.values()])
+        if not networks_rest:  # or a sound term may have no gradient
+            self._seen.update(terms)
+        # A plugin may give a constant, as in a warm-up, without a thought for the device.
+        values = torch.stack([term.to(self._device, torch.float64) for term in terms.values()])
         weights = tuple(self.weights.get(name, 1.0) for name in terms)
         self._unread.append((step, list(terms), values.detach()))
         if values.device.type == "cpu" or len(self._unread) == STEPS_BETWEEN_READS:
@@ -81,7 +85,6 @@ class Objective:
                 raise part.mistake(f"gave {found}, but a loss is a tensor of one number, as from .sum() or .mean()")
             if term.requires_grad:
                 self._with_gradient.add(name)
-        self._seen.update(terms)
 
     def _is_plugins(self, name: str) -> bool:
         return name in self._losses and self._losses[name].from_plugin

@@ -40,14 +40,14 @@ class Optimisers:
         )
 
     @contextlib.contextmanager
-    def turn(self, step: int) -> Iterator[None]:
-        """Around the forward pass. In the rules' turn the networks take no gradient, which spares most of the step."""
+    def turn(self, step: int) -> Iterator[bool]:
+        """Around the forward pass. It gives True in the rules' turn, in which the networks take no gradient."""
         resting = self.network_parameters if not self._has_turn("networks", step) else []
         learning = [parameter for parameter in resting if parameter.requires_grad]
         for parameter in learning:
             parameter.requires_grad = False
         try:
-            yield
+            yield bool(learning)
         finally:
             for parameter in learning:
                 parameter.requires_grad = True

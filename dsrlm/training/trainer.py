@@ -118,9 +118,9 @@ class Trainer:
         if not self.model.training:
             self.model.train()
         self.model.step_number, self.model.steps = step, self.steps
-        with self.optimisers.turn(step):
+        with self.optimisers.turn(step) as networks_rest:
             terms = self.model.losses(batch)
-        self.optimisers.step(self.objective.total(terms, step), step)
+        self.optimisers.step(self.objective.total(terms, step, networks_rest), step)
         return {name: term.detach() for name, term in terms.items()}
 
     def checkpoint(self) -> Checkpoint:

@@ -69,14 +69,20 @@ def test_evaluation_in_reduced_precision_reads_a_text_alike_in_any_batch(backbon
     assert 0 < (together - exact(texts).states).abs().max() < 0.1
 
 
-def test_a_module_that_a_plugin_puts_in_is_not_passed_over(backbones):
-    class Silent(torch.nn.Linear):
-        def forward(self, states):
-            return 0 * super().forward(states)
+CHANGES = {
+    "activation": lambda layer: setattr(layer.intermediate, "intermediate_act_fn", torch.nn.PReLU()),
+    "adapter": lambda layer: setattr(layer.output, "dense", torch.nn.Sequential(layer.output.dense, torch.nn.Tanh())),
+    "hook": lambda layer: layer.attention.self.value.register_forward_hook(lambda _, __, values: 0 * values),
+    "dropout": lambda layer: setattr(layer.output.dropout, "p", 0.9),
+}
 
-    changed, same = encoder_of(backbones / "bert"), encoder_of(backbones / "bert")
-    changed.backbone.network.encoder.layer[0].attention.self.value.__class__ = Silent
-    assert not torch.allclose(changed(["her son"]).states, same(["her son"]).states, atol=1e-2)
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_what_a_plugin_changes_in_the_network_is_not_passed_over(backbones, change):
+    encoder = Encoder(build({"model.backbone": str(backbones / "bert"), "model.dropout": 1e-9, "train.device": "cpu"}))
+    before = encoder.train()(["her son"]).states
+    CHANGES[change](encoder.backbone.network.encoder.layer[0])
+    assert not torch.allclose(encoder.train()(["her son"]).states, before, atol=0.1)
 
 
 def test_fp16_skips_the_steps_that_overflow_and_keeps_its_scale_over_a_resume(tiny, monkeypatch):

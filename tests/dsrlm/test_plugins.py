@@ -375,3 +375,13 @@ def test_a_loaded_model_has_the_config_that_trained_it_though_its_files_are_gone
     rules.unlink()
     loaded = dsrlm.load(tmp_path / "out")
     assert (loaded.config.rules, loaded.rules) == (trained.config.rules, trained.rules)
+
+
+def test_a_loss_on_facts_is_not_blamed_for_a_resume_in_the_rules_turn():
+    settings = {"plugins": [str(ROOT / "examples/plugin/idea.py")], "loss.fact_entropy": 0.1}
+    config = build_config(TINY | settings | {"optim.toggle_period": 1, "train.validations": 100})
+    first, resumed = (Trainer(config, data.load(config).dataset) for _ in range(2))
+    assert first.advance().step == 1
+    resumed.restore(first.checkpoint())
+    report = resumed.advance()
+    assert report.step == 2 and report.metrics["loss/fact_entropy"] > 0

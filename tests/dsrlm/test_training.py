@@ -10,6 +10,7 @@ from dsrlm import fit
 from dsrlm.api import questions
 from dsrlm.models.extractors.windows import cut
 from dsrlm.plugins.loading import read_config
+from dsrlm.reasoner import constraints, tensors
 from dsrlm.tasks.base import Example
 from dsrlm.tasks.story import Story
 from dsrlm.training import checkpoint
@@ -167,7 +168,7 @@ def test_the_optimisers_take_turns(tiny):
 
 def test_sparing_the_networks_gradient_in_the_rules_turn_changes_no_weight(tiny):
     spared, whole = (trainer_for({"model.backbone": tiny["bert"], "optim.toggle_period": 2}) for _ in range(2))
-    whole.optimisers.turn = lambda step: contextlib.nullcontext()
+    whole.optimisers.turn = lambda step: contextlib.nullcontext(False)
     for step in range(6):
         spared.train_step(step)
         whole.train_step(step)
@@ -250,3 +251,12 @@ def test_each_setting_changes_what_the_trainer_does(tiny, key):
         return weights_of(trainer).tolist(), trainer.stops, len(trainer.dataset.val), predictions
 
     assert behaviour(trainer_for({key: value}, base)) != behaviour(trainer_for({}, base))
+
+
+def test_a_pass_in_inference_mode_leaves_nothing_that_a_training_cannot_use(tiny):
+    trainer = trainer_for({"model.backbone": tiny["bert"]})
+    for cache in (tensors.different, constraints._groups):
+        cache.cache_clear()
+    with torch.inference_mode():
+        trainer.model.train().losses(trainer.batches.of(0))
+    assert trainer.train_step(0)["answer"] > 0

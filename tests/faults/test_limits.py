@@ -166,7 +166,9 @@ def test_a_recomputed_pass_replays_its_dropout(tiny, monkeypatch):
         torch.manual_seed(0)
         encoder.zero_grad()
         passes = []
-        with encoder.backbone.network.embeddings.register_forward_pre_hook(lambda *_: passes.append(1)):
+        with monkeypatch.context() as patch:
+            read = encoder.backbone._read
+            patch.setattr(encoder.backbone, "_read", lambda *arguments: passes.append(1) or read(*arguments))
             encoder(["her son left. " * 5]).states[..., 0].sum().backward()
         return len(passes), [p.grad for p in encoder.parameters() if p.requires_grad]
 
@@ -210,7 +212,7 @@ def test_large_stories_are_evaluated_apart_and_small_ones_together(tmp_path):
     model, batches = Trainer(config, dataset).model, []
     model.predict = lambda batch: batches.append(len(batch)) or list(batch)
     rows = [*small, *dataset.train]
-    assert predict_all(model, rows) == rows and batches == [48, 2, 1, 1, 1]
+    assert predict_all(model, rows) == rows and batches == [50, 1, 1, 1]
 
 
 @pytest.mark.parametrize("reach", [0, 2])

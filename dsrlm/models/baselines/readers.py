@@ -40,9 +40,8 @@ class TextClassifier(Classifier):
         shares = np.zeros((len(batch), 2, encoded.states.shape[1]), dtype=np.float32)
         for number, row in enumerate(batch):
             for entity, start, end in row.story.mentions:
-                if entity in row.query:
-                    _, first, last = encoded.tokens(number, start, end)
-                    shares[number, row.query.index(entity), first:last] += 1
+                _, first, last = encoded.tokens(number, start, end)
+                shares[number, np.equal(row.query, entity), first:last] += 1
         shares[~shares.any(-1), 0] = 1
         entities = upload(shares / shares.sum(-1, keepdims=True), encoded.states.device, np.float32) @ encoded.states
         query = self.query(entities.flatten(1))
