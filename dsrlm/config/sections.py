@@ -72,7 +72,8 @@ class Model(Section):
     """A Hugging Face name (or `name@revision`) or folder, `bilstm`, or `none` for the true graph.
     `auto` is RoBERTa-base on a GPU and MiniLM-L6 on a CPU."""
     vectors: Name | None = None
-    """Word vectors for `bilstm`, in word2vec's text format. Without them it learns its own."""
+    """Word vectors for `bilstm`, as word2vec's or GloVe's text, or word2vec's `.bin`; either may be gzipped.
+    Without them it learns its own."""
     freeze_embeddings: bool = True
     """Leaves the encoder's embedding layer as it was pretrained."""
     frozen_layers: Natural = 0

@@ -1,6 +1,7 @@
 """Gives trainings a moment to save their state after Ctrl-C or SIGTERM."""
 
 import contextlib
+import os
 import signal
 import threading
 from collections.abc import Iterator
@@ -28,7 +29,7 @@ def deferring_signals(asked: threading.Event) -> Iterator[None]:
     def defer(number: int, frame: FrameType | None) -> None:
         restore()
         asked.set()
-        timer = threading.Timer(GRACE_SECONDS, signal.pthread_kill, (threading.get_ident(), number))
+        timer = threading.Timer(GRACE_SECONDS, os.kill, (os.getpid(), number))
         deferred.append((number, timer))
         timer.start()
 

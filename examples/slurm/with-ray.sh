@@ -14,7 +14,9 @@ address=$(hostname):$port
 
 # Without --block, the step would end at once and take Ray with it. Ray's own sizes are the whole node's.
 step=(srun --ntasks-per-node=1 --cpus-per-task="$SLURM_CPUS_PER_TASK")
-node=(ray start --block --num-cpus="$SLURM_CPUS_PER_TASK" --object-store-memory=$((4 << 30)) "${free_ports[@]}")
+memory=$(python -c 'from harness.spec.resources import this_machine; print(this_machine().memory)')
+sizes=(--num-cpus="$SLURM_CPUS_PER_TASK" --memory="$memory" --object-store-memory=$((4 << 30)))
+node=(ray start --block "${sizes[@]}" "${free_ports[@]}")
 # SLURM's TMPDIR is often too long for Ray's sockets.
 "${step[@]}" --nodes=1 --ntasks=1 --nodelist="$SLURMD_NODENAME" \
     "${node[@]}" --head --port=$port --include-dashboard=false --temp-dir="/tmp/ray-$SLURM_JOB_ID" &

@@ -16,7 +16,7 @@ def study_parser(command: str, description: str | None) -> Parser:
     parser = Parser(f"harness.{command}", description)
     parser.add_argument("--out", type=user_path, metavar="DIR", help="the folder of results (default: runs/NAME)")
     parser.add_set_option()
-    parser.add_argument("--address", metavar="RAY", help="join this Ray cluster: HOST:PORT, or auto")
+    parser.add_argument("--address", metavar="RAY", help="join this Ray cluster: HOST:PORT or auto; or local")
     parser.add_argument("--dry-run", action="store_true", help="validate and print the plan, without starting Ray")
     parser.add_code_option()
     return parser

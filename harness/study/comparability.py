@@ -190,7 +190,8 @@ def _changes(record: Record, arm: Arm, stored: ArmRecord, now: ArmRecord) -> lis
         space = one.space if stored.format_1_checksums else _without_places(one.space)
         searched = {f"space.{key}": str(space.get(key, "not searched")) for key in {**stored.space, **now.space}}
         taken = {f"{key} from the base's search": key not in one.own for key in arm.base_space}
-        return one.signature | searched | taken
+        threads = {"train.threads": "any"} if one.signature.get("on a GPU") else {}  # which change no result there
+        return one.signature | searched | taken | threads
 
     before, after = settings(stored), settings(now)
     changes = differences(before, after)

@@ -7,6 +7,7 @@ such as systemd, SLURM or a container's shim.
 import contextlib
 import os
 import shutil
+import signal
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -37,6 +38,7 @@ def _belongs(process: psutil.Process, folder: str) -> bool:
 
 
 def main(folder: str) -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # SLURM sends it to every process of a job
     sys.stdin.read()  # until the driver closes the pipe, or dies
     for _ in range(3):  # one of them may be starting another
         for process in psutil.process_iter():

@@ -12,6 +12,7 @@ from dsrlm.utils.machine import GIB, unusable_gpu
 from harness.record.storage import Record
 from harness.spec.resources import Node, Usage
 from harness.spec.schema import AblationSpec
+from harness.study import comparability
 from harness.tune import cluster, usage
 from tests.harness.scenarios import play
 from tests.harness.test_controller import BASE, controller_for, finish, new_worker
@@ -97,6 +98,19 @@ def test_a_trial_out_of_memory_gets_larger_shares_and_fails_only_alone(tmp_path)
     failed = controller.record.jobs[job.key]
     assert (failed.state, failed.own_fault) == ("failed", True)
     assert "even alone. Lower train.batch_size" in failed.cause
+
+
+def test_a_study_on_gpus_goes_on_with_other_resources_but_one_on_cpus_keeps_its_threads(tmp_path):
+    def resume(folder, nodes):
+        first = controller_for(folder / "first", capacity=nodes, resources={"cpus": 4})
+        finish(first, begin(first))
+        plan, inputs = controller_for(folder / "again", capacity=nodes).plan, comparability.Inputs()
+        comparability.adopt(first.record, plan, inputs, {})
+        return [job.state for job in first.record.jobs.values()]
+
+    assert resume(tmp_path / "gpu", [Node(8, 1)]) == ["complete"]
+    with pytest.raises(UserError, match=r"train\.threads"):
+        resume(tmp_path / "cpu", [Node(8, 0)])
 
 
 def test_a_card_in_exclusive_mode_is_not_shared_again(tmp_path):
