@@ -91,8 +91,10 @@ def _restore(trainer: "Trainer", spec: TrialSpec) -> None:
 def _test(config: Config, spec: TrialSpec) -> TrialResult:
     """Of a sweep's winner. It gives all the files of the trial's folder, with those that the test adds."""
     from dsrlm.training import folder, loading
+    from dsrlm.training.hardware import resolve
 
     assert spec.disk and spec.test_set
+    resolve(config)  # raises for a GPU that cannot be used, which loading would replace with the CPU
     model = loading.with_weights(config, spec.disk.read(spec.disk.folder / WEIGHTS), spec.dataset)
     run = folder.read_json(spec.trained, "run.json") | folder.origin(config, spec.identity, spec.codes)
     files = folder.pack(model, config, spec.trained, run, spec.disk)

@@ -72,7 +72,7 @@ def gpus() -> list[Gpu]:
         return []
     in_slurm, allocated = "SLURM_JOB_ID" in os.environ and names is None, _slurm("GPUS_ON_NODE")
     try:
-        found = _installed(some_may_fail=bool(names))
+        found = _installed(some_are_named=bool(names))
     except UserError:
         if in_slurm and not allocated:  # a CPU node often has the GPU nodes' software
             return []
@@ -125,16 +125,16 @@ def _visible() -> list[str] | None:
     return list(itertools.takewhile(lambda name: name not in ("", "-1", "NoDevFiles"), names))
 
 
-def _installed(some_may_fail: bool) -> dict[Gpu, tuple[str, ...]]:
+def _installed(some_are_named: bool) -> dict[Gpu, tuple[str, ...]]:
     """Each GPU with its names: its card's index and UUID, and a slice's own UUID."""
     device_files = list(ROOT.glob("dev/nvidia[0-9]*"))
     program = shutil.which("nvidia-smi") or shutil.which("nvidia-smi", path=ROOT / WSL_TOOLS)
     if not program:  # a container may be given the cards without the tool
         return {Gpu(str(index)): (str(index),) for index in range(len(device_files))}
     listing, status = _ask(program, "-L")
-    if listing.startswith("No devices") and not device_files:
+    if listing.startswith("No devices") and not (device_files or some_are_named):
         return {}
-    if status and not (some_may_fail and CARD.search(listing)):
+    if status and not (some_are_named and CARD.search(listing)):
         said = " ".join(line for line in listing.splitlines() if not CARD.match(line)).strip(" .")
         raise unusable_gpu(f"nvidia-smi failed with status {status} ({said})", "Reboot, or reinstall NVIDIA's driver")
     table, _ = _ask(program, "--query-gpu=uuid,memory.total", "--format=csv,noheader,nounits")

@@ -14,8 +14,8 @@ address=$(hostname):$port
 
 # Without --block, the step would end at once and take Ray with it. Ray's own sizes are the whole node's.
 step=(srun --ntasks-per-node=1 --cpus-per-task="$SLURM_CPUS_PER_TASK")
-memory=$(python -c 'from harness.spec.resources import this_machine; print(this_machine().memory)')
-sizes=(--num-cpus="$SLURM_CPUS_PER_TASK" --memory="$memory" --object-store-memory=$((4 << 30)))
+read -r gpus memory < <(python -c 'from harness.spec.resources import this_machine as m; print(m().gpus, m().memory)')
+sizes=(--num-cpus="$SLURM_CPUS_PER_TASK" --num-gpus="$gpus" --memory="$memory" --object-store-memory=$((4 << 30)))
 node=(ray start --block "${sizes[@]}" "${free_ports[@]}")
 # SLURM's TMPDIR is often too long for Ray's sockets.
 "${step[@]}" --nodes=1 --ntasks=1 --nodelist="$SLURMD_NODENAME" \

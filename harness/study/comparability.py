@@ -149,6 +149,7 @@ def adopt(record: Record, plan: Plan, inputs: Inputs, planned: dict[str, ArmReco
     record.update(
         arms={name: arms[name] for name in plan.arm_names if name in arms},
         removed_arms={name: arm for name, arm in arms.items() if name not in plan.arm_names},
+        precision=metadata.precision if with_results else "",
     )
 
 

@@ -32,6 +32,7 @@ class Packing:
     def __init__(self, asked: Resources, packs_gpus: bool, nodes: Capacity) -> None:
         self.nodes = nodes
         self.granted: dict[str, Share] = {}  # by key, what each job last started with
+        self._taken: dict[str, Share] = {}  # the same, or what it has since been found to take
         self._asked, self._packs_gpus = asked, packs_gpus
         self._jobs = 1
         self._peaks: dict[str, dict[Likeness, Usage]] = {}  # by arm
@@ -48,13 +49,16 @@ class Packing:
         memory = self._host_memory(job)
         return Share(self._asked._replace(gpus=self._gpus(job, memory)[0]), memory)
 
+    def grant(self, job: Job, share: Share) -> None:
+        self.granted[job.key] = self._taken[job.key] = share
+
     def at_once(self, share: Share) -> int:
         """One at least, as a job that waits makes an autoscaler add a node."""
         return max(1, slots(share.resources, self.nodes, share.memory))
 
     def has_room(self, keys: Collection[str], share: Share | None = None) -> bool:
         """Beside the jobs with these keys: for that share, or else for the smallest of theirs."""
-        parts = [Fraction(1, self.at_once(self.granted[key])) for key in keys]
+        parts = [Fraction(1, self.at_once(self._taken[key])) for key in keys]
         return sum(parts) + (Fraction(1, self.at_once(share)) if share else min(parts, default=0)) <= 1
 
     def measured(self, job: Job, usage: Usage) -> bool:
@@ -64,7 +68,7 @@ class Packing:
         peaks[likeness] = Usage(*map(max, usage, peaks.get(likeness, usage)))
         self._cards.add(usage.card)
         now, held = self.share(job), self.granted[job.key]
-        self.granted[job.key] = now._replace(resources=max(now.resources, held.resources))  # Ray takes none back
+        self._taken[job.key] = now._replace(resources=max(now.resources, held.resources))  # Ray takes none back
         return self.at_once(now) != before
 
     def enlarge(self, job: Job, shortage: Shortage, has_neighbours: bool) -> bool:

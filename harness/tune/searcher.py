@@ -45,7 +45,8 @@ class StudySearcher(Searcher):
         behind = any(trial.config["resources"] != request for trial in self.starting)
         if behind or not self.packing.has_room(self.occupants.values(), share):
             return None
-        self.packing.granted[job.key], self._request = share, request
+        self.packing.grant(job, share)
+        self._request = request
         self._next = self.idle_worker = None
         if (paused := self.paused.pop(job.key, None)) and paused.config["resources"] == request:
             self.occupants[paused.trial_id] = job.key
@@ -64,6 +65,10 @@ class StudySearcher(Searcher):
         request = {"CPU": cpus, "GPU": math.floor(gpus * RAY_PARTS + 1e-6) / RAY_PARTS}
         if len(nodes) > 1 and any(node.memory // share.memory < node.cpus // cpus for node in nodes):
             request["memory"] = share.memory // MEMORY_STEP * MEMORY_STEP
+            # One that needs a node to itself also takes its CPUs, as the others may not have asked for memory.
+            fitting = [node for node in nodes if node.memory >= share.memory and node.gpus >= gpus]
+            if fitting and all(node.memory == share.memory for node in fitting):
+                request["CPU"] = max(node.cpus for node in fitting)
         return request
 
     def _could_start(self) -> bool:

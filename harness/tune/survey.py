@@ -14,8 +14,10 @@ from dsrlm.training import precision
 
 def precisions(settings: Settings, plugins: PluginSource, with_gpu: bool) -> Iterator[str]:
     """Of the nodes that a training could get. Each question has a process of its own, which frees its GPUs."""
-    settings = settings if with_gpu else settings | {"train.device": "cpu"}
-    task = ray.remote(max_calls=1, num_cpus=0)(_precision)
+    settings = settings | {"train.device": "cuda" if with_gpu else "cpu"}
+    # The question holds no GPU, as it is about all of them. Some versions of Ray would then hide them.
+    unhidden = {"env_vars": {"RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0"}} if with_gpu else {}
+    task = ray.remote(max_calls=1, num_cpus=0, runtime_env=unhidden)(_precision)
     answers = [
         task.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)).remote(
             settings, plugins

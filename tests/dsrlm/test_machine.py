@@ -109,6 +109,7 @@ def test_a_gpu_is_found_where_nvidia_smi_is_not_on_the_path(monkeypatch, tmp_pat
         (MISMATCH, 18, {}, "version mismatch.*reinstall"),
         ("No devices were found\n", 6, {}, "No devices.*reinstall"),
         (None, 0, {}, "no answer.*Reboot"),
+        ("No devices were found\n", 6, {"CUDA_VISIBLE_DEVICES": "0"}, "No devices were found"),
         (TWO_CARDS, 0, {"CUDA_VISIBLE_DEVICES": "0,2"}, "names 2, which is not here"),
         (TWO_CARDS, 0, JOB, "SLURM gave this job 0 of the 2 GPUs"),
         ("", 0, JOB | {"SLURM_GPUS_ON_NODE": 1}, "nvidia-smi shows none"),

@@ -27,7 +27,7 @@ NARROW, WIDE = {"model.hidden": 8}, {"model.hidden": 16}
 def begin(controller, gpu="0"):
     """The next job, as the searcher and the scheduler start it."""
     job = controller.take(None)
-    controller.packing.granted[job.key] = controller.packing.share(job)
+    controller.packing.grant(job, controller.packing.share(job))
     controller.start(job.key, new_worker(gpu))
     return job
 
@@ -113,6 +113,24 @@ def test_a_study_on_gpus_goes_on_with_other_resources_but_one_on_cpus_keeps_its_
         resume(tmp_path / "cpu", [Node(8, 0)])
 
 
+def test_a_trial_is_not_blamed_for_a_share_that_it_was_measured_to_need_but_never_had(tmp_path):
+    controller = controller_for(tmp_path, capacity=[Node(8, 1)])
+    large, *_ = [begin(controller) for _ in range(3)]
+    controller.measured(large.key, Usage(GIB, 7 * GIB, 15 * GIB))
+    controller.set_back(large.key, OUT_OF_MEMORY, raised=True)
+    assert controller.record.jobs[large.key].errors == 0
+
+
+def test_a_study_with_no_results_settles_its_precision_anew(tmp_path):
+    controller = controller_for(tmp_path)
+    for has_results in (False, True):
+        controller.record.update(precision="fp32")
+        if has_results:
+            finish(controller, begin(controller))
+        comparability.adopt(controller.record, controller.plan, comparability.Inputs(), {})
+        assert controller.record.metadata.precision == "fp32" * has_results
+
+
 def test_a_card_in_exclusive_mode_is_not_shared_again(tmp_path):
     controller = controller_for(tmp_path, capacity=[Node(8, 1)], space=WIDTHS, start_from=[WIDE, NARROW])
     error = unusable_gpu("CUDA-capable device(s) is/are busy or unavailable", "Check it")
@@ -147,6 +165,7 @@ def test_ray_is_asked_for_memory_only_where_it_must_spread_trials_over_nodes(tmp
     for controller.packing.nodes in ([tight], [ample, ample], [tight, ample]):
         asked.append(StudySearcher(controller)._request_for(share).get("memory"))
     assert asked == [None, None, share.memory]
+    assert StudySearcher(controller)._request_for(share._replace(memory=ample.memory))["CPU"] == ample.cpus
 
 
 def test_ray_runs_trials_with_the_shares_that_their_memory_needs(tmp_path):
