@@ -25,6 +25,7 @@ from dsrlm.utils.command import Parser, run_command
 from dsrlm.utils.device import REDUCED_PRECISIONS
 
 OURS = {"train.threads": 1, "train.epochs": 0.3, "train.device": "cpu"}
+CASES = [(CPU_BACKBONE, "bf16"), (CPU_BACKBONE, "fp32"), (GPU_BACKBONE, "bf16")]
 SECONDS = 12  # of our own work, for each figure
 LONG_CHAIN = 8
 REASONED_BATCHES = 10
@@ -133,12 +134,11 @@ def main() -> None:
     parser = Parser("benchmarks.training", __doc__)
     parser.add_set_option()
     settings = OURS | parse_assignments(parser.parse_args().set)
-    backbones = [settings["model.backbone"]] if "model.backbone" in settings else [CPU_BACKBONE, GPU_BACKBONE]
-    precisions = [settings["train.precision"]] if "train.precision" in settings else ["bf16", "fp32"]
-    for backbone in backbones:
-        for precision in precisions:
-            trainer = compare(settings | {"model.backbone": backbone, "train.precision": precision})
-            if (backbone, precision) == (backbones[0], precisions[0]):
+    cases = [{"model.backbone": backbone, "train.precision": precision} | settings for backbone, precision in CASES]
+    for number, case in enumerate(cases):
+        if case not in cases[:number]:  # --set may have made two the same
+            trainer = compare(case)
+            if number == 0:
                 reasoning_shares(trainer)
 
 

@@ -28,7 +28,7 @@ PASS_TOKENS = {"cpu": 4096, "cuda": 16384}
 LENGTH_MULTIPLE = {"cpu": 4, "cuda": 32}
 TOKENS_MULTIPLE = 16
 TILE = 256  # tokens; fewer make the matrix products slower
-# A batch whose activations take more than this is read in smaller passes, which are recomputed.
+# A batch whose activations take more than this is read in smaller passes, and those that do not fit are recomputed.
 KEPT_BYTES = {"cpu": 3 << 29, "cuda": 8 << 30}
 
 _load_once: Any = cached_for_call(2)(load_pretrained)
@@ -49,7 +49,9 @@ class Transformer(nn.Module):
         self.width: int = pretrained.config.hidden_size
         positions = getattr(pretrained.config, "max_position_embeddings", None) or -1  # XLNet's -1 is no limit
         self.longest = min(self.tokenizer.model_max_length, positions if positions > 0 else MOST_TOKENS, MOST_TOKENS)
-        self.depth: int = self.network.config.num_hidden_layers
+        # Below all that learns, no layer keeps anything for the backward pass.
+        unreached = settings.frozen_layers if settings.freeze_embeddings else 0
+        self.keeping_layers: int = self.network.config.num_hidden_layers - unreached
         self.dropout_rate = settings.dropout
         if self.dropout_rate:
             sample = self.tokenizer("Ann met her son Bob.", return_tensors="pt")["input_ids"]
@@ -103,13 +105,15 @@ class Transformer(nn.Module):
             self.network.train(noisy)
         device, lengths = self.network.device, list(map(len, ids))
         most_tokens = PASS_TOKENS[device.type]
-        large = sum(length * self._bytes_a_token(length) for length in lengths) > KEPT_BYTES[device.type]
-        if large and self.training:
-            most_tokens = min(most_tokens, KEPT_BYTES[device.type] // 3 // self._bytes_a_token(max(lengths)))
+        reduced, room = torch.is_autocast_enabled(device.type), KEPT_BYTES[device.type]
+        sizes = [length * self._bytes_a_token(length, reduced) for length in lengths]
+        if sum(sizes) > room and self.training:
+            most_tokens = min(most_tokens, room // 3 // self._bytes_a_token(max(lengths), reduced))
+            room -= room // 3  # for the pass that is being recomputed
 
         # Reduced precision rounds differently in different shapes. So that no batch changes a score, evaluation
         # gives each text shapes that depend on it alone: a block of its own, and tiles of one size.
-        alone = not self.training and torch.is_autocast_enabled(device.type)
+        alone = reduced and not self.training
         if alone:
             blocks = [Block([number], self._padded(length, device.type)) for number, length in enumerate(lengths)]
         else:
@@ -122,7 +126,8 @@ class Transformer(nn.Module):
         for run in passes(blocks, most_tokens if self.bert else 0):
             layout, offset = lay_out(run, ids, self.tokenizer.pad_token_id or 0, multiple), sum(map(len, states))
             starts |= {number: offset + start for number, start in layout.starts.items()}
-            states.append(recomputed(large, device, self._read, layout, tile))
+            room -= sum(sizes[number] for number in layout.starts)
+            states.append(recomputed(room < 0, device, self._read, layout, tile))
         return torch.cat([*states, states[0].new_zeros(1, self.width)]), starts
 
     def _blocks(self, lengths: list[int], device: str, most_tokens: int) -> list[Block]:
@@ -141,6 +146,7 @@ class Transformer(nn.Module):
         states: Tensor = self.network(input_ids=ids, attention_mask=mask).last_hidden_state
         return states.flatten(0, 1).float()
 
-    def _bytes_a_token(self, length: int) -> int:
+    def _bytes_a_token(self, length: int, reduced: bool) -> int:
         """Roughly: a layer keeps 20 vectors, and three rows of attention for each 64 of its width."""
-        return int(4 * self.depth * self.width * (20 + 3 * length / 64))
+        number_bytes = 2 if reduced and self.bert else 4
+        return int(number_bytes * self.keeping_layers * self.width * (20 + 3 * length / 64))
