@@ -364,7 +364,10 @@ def test_a_study_keeps_to_the_precision_of_its_first_training(tmp_path, tiny):
 
 def test_a_settled_precision_is_stored_and_given_to_every_worker(tmp_path, tiny):
     base = BASE | {"model": {"backbone": tiny["bert"]}}
-    controller_for(tmp_path, base=base).record.update(precision=precision.common(["bf16", "fp16", "bf16"]))
+    first = controller_for(tmp_path, base=base)
+    first.record.update(precision=precision.common(["bf16", "fp16", "bf16"]))
+    job = first.take(new_worker())  # a study with no result would settle it anew
+    first.accept(job.key, replace(result_of(job), settings=first.spec_of(job).settings))
     controller = controller_for(tmp_path, base=base)
     spec = controller.spec_of(controller.take(new_worker()))
     with pytest.raises(UserError, match="this study trains in fp16, which this node cannot run"):
