@@ -25,7 +25,7 @@ def main() -> None:
     print("people  seconds  peak MiB  right")
     for people in PEOPLE:
         [story] = generate(people - 1, 1, TRAINING_NAMES, random.Random(0))
-        truth = true_graph([story], program)
+        truth = true_graph([story], program, torch.device("cpu"))
         facts = 0.9 * truth + 0.005 * truth.any(-1, keepdim=True)
         problem = Problem(facts, np.array([people]), np.array([story.query]), rules, torch.ones(len(rules)))
         started = time.process_time()

@@ -13,7 +13,7 @@ from dsrlm.config.sections import Config
 from dsrlm.models.encoders import Encoder
 from dsrlm.reasoner.program import Program
 from dsrlm.tasks.base import Dataset, Example
-from dsrlm.utils.device import CPU, upload
+from dsrlm.utils.device import upload
 
 NO_ANSWER = "none"
 
@@ -104,7 +104,7 @@ def finite(outputs: Tensor) -> Tensor:
     return outputs
 
 
-def true_graph(batch: Sequence[Example], program: Program, device: torch.device = CPU) -> Tensor:
+def true_graph(batch: Sequence[Example], program: Program, device: torch.device) -> Tensor:
     """[story, subject, object, relation], all zero for a story that lists no facts."""
     size = max(len(example.story.entities) for example in batch)
     graph = np.zeros((len(batch), size, size, len(program.relations)), dtype=bool)

@@ -7,8 +7,8 @@ from dsrlm.reasoner.joins import COMPOSITE, plan_joins
 from dsrlm.reasoner.program import MAX_ENTITIES, Rule
 from dsrlm.reasoner.provenances import FLOAT, PROVENANCES, Max
 from dsrlm.utils.errors import UserError
+from dsrlm.utils.machine import GIB
 
-GIB = 1 << 30
 MAX_STORY_BYTES = 2 * GIB
 # A table cell costs about this many times less than a rule joined on its own.
 CELLS_A_RULE = 200

@@ -10,8 +10,8 @@ from torch import Tensor
 
 from dsrlm.reasoner.memory import Load
 from dsrlm.reasoner.provenances import FLOAT
-from dsrlm.reasoner.steps import Asked, JoinStep, Step, TableStep
-from dsrlm.reasoner.tensors import weighted_shapes
+from dsrlm.reasoner.steps import JoinStep, Step, TableStep
+from dsrlm.reasoner.tensors import Asked, weighted_shapes
 from dsrlm.utils.device import upload
 
 TOGETHER_BYTES = 1 << 28  # a batch whose activations take more goes story by story

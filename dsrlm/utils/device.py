@@ -11,7 +11,6 @@ from torch import Tensor
 P = ParamSpec("P")
 T = TypeVar("T")
 
-CPU = torch.device("cpu")
 REDUCED_PRECISIONS = {"bf16": torch.bfloat16, "fp16": torch.float16}
 
 

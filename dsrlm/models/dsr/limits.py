@@ -8,12 +8,13 @@ from dsrlm.config.effects import unused_settings
 from dsrlm.config.sections import Config
 from dsrlm.models.checks import check_true_graphs, splits_of
 from dsrlm.models.extractors.limits import FEW_MENTIONS, check_mentions, most_pairs, pair_bytes
-from dsrlm.reasoner.memory import GIB, Load
+from dsrlm.reasoner.memory import Load
 from dsrlm.reasoner.parser import parse_rule
 from dsrlm.reasoner.program import TEMPLATES, Program, Rule
 from dsrlm.reasoner.provenances import FLOAT, PROVENANCES
 from dsrlm.tasks.base import Dataset, Example
 from dsrlm.utils.errors import UserError, in_context
+from dsrlm.utils.machine import GIB
 
 MAX_BATCH_BYTES = 2 * GIB
 # How many tensors the size of a batch's facts a training step holds at once.
