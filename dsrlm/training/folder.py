@@ -2,19 +2,19 @@
 
 import json
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from dsrlm.config.sections import Config
 from dsrlm.config.settings import dump_config, effective
-from dsrlm.models.base import Model
-from dsrlm.tasks.base import TestSet, checksum
+from dsrlm.models.base import Model, Prediction
+from dsrlm.tasks.base import Example, TestSet, checksum
 from dsrlm.training import tensor_stream
 from dsrlm.training.disk import Disk, Files
 from dsrlm.training.evaluation import measure, predict_all
 from dsrlm.training.hardware import device_name
 from dsrlm.training.identity import Identity, code_of
-from dsrlm.training.integrity import PLUGIN_FOLDER, WEIGHTS, file_checksum
+from dsrlm.training.integrity import PLUGIN_FOLDER, VAL_PREDICTIONS, WEIGHTS, file_checksum
 from dsrlm.training.trainer import Trainer
 from dsrlm.utils.digests import Code, code_id
 from dsrlm.utils.environment import environment
@@ -73,18 +73,19 @@ def pack(model: Model, config: Config, files: Files, about: Mapping[str, Any], d
     return _with_run_file(files, {**about, "files": checksums})
 
 
+def validate(model: Model, rows: Sequence[Example], files: Files) -> Files:
+    """The files that the answers to the validation rows add or change."""
+    answers = _answers(rows, predict_all(model, rows))
+    return _with_run_file({VAL_PREDICTIONS: answers.encode()}, read_json(files, "run.json"))
+
+
 def test(model: Model, test_set: TestSet, files: Files) -> Files:
     """The files that a test adds or changes."""
     rows = test_set.rows
     predictions = predict_all(model, rows)
     pairs = list(zip(rows, predictions, strict=True))
     metrics = {**read_json(files, "metrics.json"), **measure(model, "test", rows, predictions), **test_set.metrics}
-    texts = {
-        "predictions.csv": dump_csv(
-            ("id", "k", "label", "prediction"), [(r.id, r.k, r.label, p.label) for r, p in pairs]
-        ),
-        "metrics.json": as_json(metrics),
-    }
+    texts = {"predictions.csv": _answers(rows, predictions), "metrics.json": as_json(metrics)}
     if model.has_proofs:
         wrong = sorted((row for row, prediction in pairs if prediction.label != row.label), key=lambda row: row.k)
         shown = wrong[:: max(1, len(wrong) // EXPLAINED_FAILURES)][:EXPLAINED_FAILURES]
@@ -103,6 +104,11 @@ def read_json(files: Files, name: str) -> dict[str, Any]:
     content = files[name]
     assert isinstance(content, bytes), "only the weights are staged"
     return dict(json.loads(content))
+
+
+def _answers(rows: Sequence[Example], predictions: Sequence[Prediction]) -> str:
+    cells = [(row.id, row.k, row.label, answer.label) for row, answer in zip(rows, predictions, strict=True)]
+    return dump_csv(("id", "k", "label", "prediction"), cells)
 
 
 def _with_run_file(files: Files, about: Mapping[str, Any]) -> Files:

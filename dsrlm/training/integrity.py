@@ -16,6 +16,7 @@ from dsrlm.utils.errors import UserError
 from dsrlm.utils.files import csv_rows, read_mapping, read_text
 
 WEIGHTS = "weights.safetensors"
+VAL_PREDICTIONS = "val_predictions.csv"
 PLUGIN_FOLDER = "plugins/"
 RULE_FILES = ("program.dsr", "rules.csv", "first_rules.csv")
 

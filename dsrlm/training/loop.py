@@ -73,6 +73,8 @@ def _train(config: Config, spec: TrialSpec, on_step: OnStep) -> Iterator[TrialRe
                 with pacer.timing():
                     yield TrialResult("saved", checkpoint=save())
     files = folder.export(trainer, folder.origin(trainer.config, spec.identity, spec.codes), spec.disk)
+    if spec.lists_validation:
+        files |= folder.validate(trainer.model, spec.dataset.val, files)
     if spec.test_set:
         files |= folder.test(trainer.model, spec.test_set, files)
     yield TrialResult("complete", trainer.reports[-1], settings, about, trainer.best_rules, files=files)

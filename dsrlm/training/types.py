@@ -33,6 +33,7 @@ class TrialSpec:
     must_stop: Callable[[], bool] = bool  # asked before each step; then it saves its state, and ends as `stopped`
     settled_precision: bool = False  # whether its precision is what `auto` came to in its study
     trained: Files = field(default_factory=dict)  # the small files of a finished training, which is only to be tested
+    lists_validation: bool = False  # whether its files include the answer to each validation row
 
 
 @dataclass(frozen=True)
