@@ -27,7 +27,7 @@ harness.tune harness.tracking harness.reporting
 harness.driver
 harness.api
 harness.cli
-harness.sweep harness.ablate harness.final harness.export harness.report
+harness.sweep harness.ablate harness.final harness.effects harness.export harness.report
 """
 LEVELS = {name: level for level, line in enumerate(LAYERS.splitlines()) for name in line.split()}
 FILES = [file for package in ("dsrlm", "harness") for file in sorted((ROOT / package).rglob("*.py"))]

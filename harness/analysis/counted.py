@@ -15,11 +15,15 @@ def seeds(record: Record) -> list[Job]:
     return [job for job in record.select("seed") if not record.metadata.arms[job.arm].equals_base]
 
 
-def is_tested(record: Record, seed: Job) -> bool:
+def is_whole(record: Record, seed: Job) -> bool:
     """Whether it is complete, and its files are whole."""
     if seed.state != "complete":
         return False
-    return not artifacts.damage(record.folder_of(seed), seed, tested=True, with_weights=False)
+    return not artifacts.damage(record.folder_of(seed), seed, record.metadata.gets_test_set(seed), with_weights=False)
+
+
+def is_tested(record: Record, seed: Job) -> bool:
+    return record.metadata.gets_test_set(seed) and is_whole(record, seed)
 
 
 def tested_keys(record: Record) -> set[str]:

@@ -1,4 +1,4 @@
-"""A model's test accuracy, overall and for each chain length k."""
+"""A model's accuracy, overall and for each chain length k."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -23,8 +23,7 @@ class Predictions(NamedTuple):
     answers: list[str]
 
     @classmethod
-    def read(cls, folder: Path) -> Self:
-        path = folder / "predictions.csv"
+    def read(cls, path: Path) -> Self:
         rows = [row for _, row in csv_rows(read_text(path), path, ("id", "k", "label", "prediction"))]
         ks = np.array([int(row["k"]) for row in rows])
         return cls(ks, [row["label"] for row in rows], [row["prediction"] for row in rows])
@@ -50,10 +49,15 @@ class Curve:
 
     @classmethod
     def of_jobs(
-        cls, name: str, jobs: list[Job], folder_of: Callable[[Job], Path], measure: Callable[[np.ndarray], Estimate]
+        cls,
+        name: str,
+        jobs: list[Job],
+        folder_of: Callable[[Job], Path],
+        measure: Callable[[np.ndarray], Estimate],
+        file: str = "predictions.csv",
     ) -> Self:
         """`measure` takes a [seed, row] table in which 1 marks a right answer."""
-        seeds = {job.number: Predictions.read(folder_of(job)) for job in jobs}
+        seeds = {job.number: Predictions.read(folder_of(job) / file) for job in jobs}
         correct = np.stack([predictions.correct for predictions in seeds.values()])
         ks = seeds[jobs[0].number].ks
         per_k = {int(k): measure(correct[:, ks == k]) for k in np.unique(ks)}

@@ -7,6 +7,7 @@ from dsrlm.training.integrity import read_run
 from harness.analysis import counted, statistics
 from harness.analysis.comparisons import Comparison, compare
 from harness.analysis.curves import Curve
+from harness.analysis.effects import effects_of
 from harness.record import artifacts
 from harness.record.storage import Record
 from harness.record.types import Job, ranked
@@ -27,6 +28,7 @@ class Findings:
         self.references = [Curve.of_metrics(job.arm, job.metrics) for job in record.select("reference")]
         self.published = [Curve.of_metrics(f"{name} (published)", metrics) for name, metrics, _ in self.study.published]
         self.comparisons = self._compare() if self.kind == "ablation" else []
+        self.effects = effects_of(record)
         # The training whose rules and failures are shown: the sweep's leader, or the base's first seed.
         self.featured = next(iter(ranked(self.trials) or self._tested(BASE)), None)
 

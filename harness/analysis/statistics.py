@@ -58,6 +58,11 @@ def one_model(correct: np.ndarray) -> Estimate:
     return Estimate(correct.mean(), interval.low, interval.high)
 
 
+def rounded(number: float | None) -> float | None:
+    """For a CSV file, where further digits would only be noise."""
+    return None if number is None else float(f"{number:.6g}")
+
+
 def holm(p_values: Sequence[float]) -> list[float]:
     """Corrected so that the chance of any false difference stays at the level."""
     order = np.argsort(p_values)

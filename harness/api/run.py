@@ -90,11 +90,32 @@ def run_final(
 
     They are counted up from train.seed. The rest is as in `run_sweep`.
     """
+    options = Options(_folder(out), address, dry_run, accept_changed_code)
+    return _run(Request("final", _spec(config), _seeds(seeds), _overrides(settings), options), verbose)
+
+
+def run_effects(
+    folder: PathLike,
+    seeds: int = 3,
+    *,
+    address: str | None = None,
+    dry_run: bool = False,
+    accept_changed_code: bool = False,
+    verbose: bool = True,
+) -> "Study | None":
+    """Measures what each searched setting is worth at the winner of the finished sweep in `folder`, on validation.
+
+    It returns that sweep: see its `effects`. Call it again to resume or to add seeds. The rest is as in `run_sweep`.
+    """
+    options = Options(None, address, dry_run, accept_changed_code)
+    return _run(Request("effects", user_path(os.fspath(folder)).resolve(), _seeds(seeds), {}, options), verbose)
+
+
+def _seeds(seeds: int) -> dict[str, int]:
     count = plain(seeds)
     if not isinstance(count, int) or count < 1:
         raise UserError(f"seeds is {seeds!r}, but must be a whole number from 1 up")
-    options = Options(_folder(out), address, dry_run, accept_changed_code)
-    return _run(Request("final", _spec(config), {"seeds": count}, _overrides(settings), options), verbose)
+    return {"seeds": count}
 
 
 def _run(request: Request, verbose: bool) -> "Study | None":

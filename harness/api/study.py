@@ -71,6 +71,17 @@ class Study:
             rows.append(row)
         return pandas.DataFrame(rows)
 
+    @functools.cached_property
+    def effects(self) -> "pandas.DataFrame":
+        """The table of effects.csv: what each searched setting is worth at a sweep's winner."""
+        import pandas
+
+        from harness.analysis.effects import COLUMNS, effects_of
+
+        if not (effects := effects_of(self._record)):
+            raise UserError(f"{self.folder} holds no effects of a sweep's present winner. See harness.run_effects.")
+        return pandas.DataFrame(effects.rows(), columns=COLUMNS).astype(dict.fromkeys(COLUMNS[1:], "float64"))
+
     @property
     def best_trial(self) -> Job:
         """A sweep's winner, or its leader so far: see its `number`, `score` and `params`."""

@@ -41,17 +41,22 @@ def _stop_when_asked(caller: Channel) -> None:
 
 def _run(request: Request, show: Show) -> Path | None:
     # The slow imports come only now, when this process already follows its caller.
+    from harness.driver.effects import run_effects
     from harness.driver.messages import show_conclusion
     from harness.driver.results import check_seeds
     from harness.driver.run import run_study
 
-    finished = run_study(_planner(request), request.options, show=show)
+    if request.kind == "effects":
+        assert isinstance(request.spec, Path)
+        finished = run_effects(request.spec, request.changes["seeds"], request.options, show=show)
+    else:
+        finished = run_study(_planner(request), request.options, show=show)
     if finished is None:
         return None
     show_conclusion(finished.record, show)
     if request.kind != "sweep":
         check_seeds(finished.plan, finished.record)
-    return finished.record.folder
+    return finished.plan.origin.folder if finished.plan.origin else finished.record.folder
 
 
 def _planner(request: Request) -> "Callable[[Capacity], Plan]":

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from dsrlm.config.settings import effective, format_settings
 from harness.driver.protocol import LiveTable, Show, Table
+from harness.record.artifacts import EFFECTS_FILE, sweep_of
 from harness.record.storage import Record
 from harness.record.types import Job, ranked
 from harness.spec.plan import Plan
@@ -18,8 +19,8 @@ SHOWN_JOBS = 12
 
 
 def describe_plan(plan: Plan, folder: Path) -> Iterator[str]:
-    yield f"{plan.kind.capitalize()} {plan.name}, in {folder}"
-    if plan.without_gpu:
+    yield f"{'Effects of' if plan.origin else plan.kind.capitalize()} {plan.name}, in {folder}"
+    if plan.without_gpu and not plan.origin:
         yield "There is no GPU, so the spec's without_gpu part applies."
     base = plan.arms[0]
     changed = {
@@ -32,7 +33,7 @@ def describe_plan(plan: Plan, folder: Path) -> Iterator[str]:
         yield f"Seeds: {', '.join(map(str, plan.seeds))}"
     for arm in plan.arms:
         if arm is not base:
-            yield f"Arm {arm.name}: {format_settings(arm.own)}"
+            yield f"Change: {arm.name}" if plan.origin else f"Arm {arm.name}: {format_settings(arm.own)}"
         if arm.space:
             search = plan.search.model_dump(exclude_none=True)
             if search["pruner"] != "none" and not can_be_pruned(arm):
@@ -41,6 +42,9 @@ def describe_plan(plan: Plan, folder: Path) -> Iterator[str]:
         for key, dimension in arm.space.items():
             replaced = f", in place of {arm.inherited[key]}" if key in arm.inherited else ""
             yield f"  {key}: {dimension}{replaced}"
+    if plan.origin:
+        yield from (f"Left out: {term}, as {reason}" for term, reason in plan.origin.invalid.items())
+        yield f"Trainings in all: {len(plan.arms) * len(plan.seeds)}"
 
 
 def describe_share(packing: Packing, job: Job, assumed: bool) -> str:
@@ -71,6 +75,8 @@ def progress(record: Record, show: Show, live_table: bool) -> Iterator[Callable[
 
 
 def show_conclusion(record: Record, show: Show) -> None:
+    if record.metadata.kind == "effects":
+        return _show_effects(sweep_of(record), show)
     # Slow to import, and a dry run has no use for them.
     from harness.analysis.findings import Findings
     from harness.reporting import sentences, tables
@@ -86,8 +92,20 @@ def show_conclusion(record: Record, show: Show) -> None:
     show(f"Report: {record.folder / 'report.html'}\nNext:\n  {ui_command()}")
     if record.metadata.kind == "sweep":
         folder = record.folder.relative_to(Path.cwd()) if record.folder.is_relative_to(Path.cwd()) else record.folder
+        show(f"  python -m harness.effects {shlex.quote(str(folder))}")
         show(f"  python -m harness.export {shlex.quote(str(folder))} -o best.yaml")
         show("  python -m harness.final best.yaml --seeds 3")
+
+
+def _show_effects(sweep: Record, show: Show) -> None:
+    from harness.analysis.effects import effects_of
+    from harness.reporting.effects import about_effects, effects_table
+
+    if effects := effects_of(sweep):
+        show("\n" + "\n".join(about_effects(effects)))
+        if effects.terms:
+            show(Table(*effects_table(effects)))
+    show(f"Effects: {sweep.folder / EFFECTS_FILE}\nReport: {sweep.folder / 'report.html'}")
 
 
 def _latest_jobs(record: Record) -> Table:
@@ -102,7 +120,7 @@ def _latest_jobs(record: Record) -> Table:
 
 
 def _row(record: Record, job: Job) -> tuple[str, ...]:
-    arm = f"{job.arm}, " if record.metadata.kind == "ablation" else ""
+    arm = f"{job.arm}, " if record.metadata.kind in ("ablation", "effects") else ""
     done = job.reports[-1].progress if job.reports else 0
     score = "" if job.score is None else f"{job.score:.4f}"
     return f"{arm}{job.kind} {job.number}", job.state, f"{done:.0%}", score, format_settings(job.params)

@@ -16,8 +16,8 @@ class Options(NamedTuple):
 
 
 class Request(NamedTuple):
-    kind: Literal["sweep", "ablation", "final"]
-    spec: Path | dict[str, Any]  # of a final training, its trainer config
+    kind: Literal["sweep", "ablation", "final", "effects"]
+    spec: Path | dict[str, Any]  # of a final training, its trainer config; of effects, the sweep's folder
     changes: dict[str, Any]  # to the spec
     settings: dict[str, Any] | list[str]  # over its base; a list is of KEY=VALUE
     options: Options

@@ -33,7 +33,7 @@ def conclude(record: Record, inputs: Inputs, schema: Schema) -> None:
             _explain_untested(record)
         write_atomically(record.folder / "best.yaml", exported(record, winner(record)))
     leaders = ranked(record.select("seed", BASE)) or ranked(record.select("trial", BASE))
-    if leaders:
+    if leaders and record.metadata.kind != "effects":  # which are never tested
         _add_references(record, settings_of(record, leaders[0]), inputs, schema)
     record.update(concluded=time.time())
     write_report(record)
@@ -52,7 +52,7 @@ def check_seeds(plan: Plan, record: Record) -> None:
         raise UserError(f"these trainings failed, and the same command tries them again: {names}\n{failed[-1].cause}")
     seeds = [job for job in asked if job.arm == BASE]
     if seeds and all(job.state == "diverged" for job in seeds):
-        which = "the base" if record.metadata.kind == "ablation" else "the config"
+        which = {"ablation": "the base", "effects": "the winner"}.get(record.metadata.kind, "the config")
         raise UserError(f"every training of {which} diverged: {seeds[-1].cause}. Lower its learning rates.")
 
 

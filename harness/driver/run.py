@@ -23,6 +23,7 @@ from dsrlm.utils.hub import HubUnreachable
 from harness.driver import messages, results
 from harness.driver.console import Console
 from harness.driver.protocol import Options, Show
+from harness.record.artifacts import EFFECTS_FILE
 from harness.record.storage import JOURNAL, Record
 from harness.record.types import Job, Metadata, Training
 from harness.spec.plan import Plan
@@ -102,6 +103,7 @@ def run_study(
         with ray_session, messages.progress(record, show, options.live_table) as controller.on_change:
             try:
                 if controller.demand():
+                    (folder / EFFECTS_FILE).unlink(missing_ok=True)  # the winner may change; the report brings it back
                     if options.address:
                         cluster.check_nodes(*_needs(plan))
                         _note_waiting(share, show)
@@ -152,10 +154,11 @@ def _note_command(record: Record, plan: Plan, share: Resources, inputs: Inputs, 
     record.update(
         without_gpu=plan.without_gpu,
         resources=share._asdict(),
+        packs_gpus=plan.packs_gpus,
         command=command,
         environment=environment(),
         validation_rows=len(inputs.load(config).dataset.val),
-        published=record.metadata.published or results.published_beside(config),
+        published=[] if plan.origin else record.metadata.published or results.published_beside(config),
     )
 
 

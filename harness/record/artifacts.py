@@ -7,11 +7,21 @@ from harness.record.storage import Record
 from harness.record.types import Job, ranked
 
 KEPT_WEIGHTS = 3
+EFFECTS_FILE = "effects.csv"
 
 
 def checkpoint_of(record: Record, job: Job) -> Path:
     """Named by its report, so that the record always points at a whole file that matches it."""
     return record.folder_of(job) / f"checkpoint-{len(job.saved_reports)}.safetensors"
+
+
+def effects_folder(sweep: Record, winner: Job) -> Path:
+    """Each winner has its own, so that no effect can pass for another winner's."""
+    return sweep.folder / "effects" / f"trial-{winner.number}"
+
+
+def sweep_of(effects: Record) -> Record:
+    return Record(effects.folder.parents[1])
 
 
 def damage(folder: Path, job: Job, tested: bool, with_weights: bool) -> str:
@@ -42,6 +52,12 @@ def drop_old_checkpoints(record: Record, job: Job) -> None:
     for checkpoint in record.folder_of(job).glob("checkpoint-*"):
         if not resumable or checkpoint != checkpoint_of(record, job):
             checkpoint.unlink(missing_ok=True)
+
+
+def drop_unwanted_weights(record: Record, job: Job) -> None:
+    """Of the many trainings that measure effects, only the answers count."""
+    if record.metadata.kind == "effects":
+        (record.folder_of(job) / integrity.WEIGHTS).unlink(missing_ok=True)
 
 
 def drop_beaten_weights(record: Record, arm: str, newest: Job | None = None) -> None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import sqlite3
 import threading
 import urllib.parse
@@ -10,10 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from dsrlm.training.types import RulesInWords
+from dsrlm.utils.digests import digest
 from dsrlm.utils.errors import UserError
 from dsrlm.utils.files import write_atomically
 from harness.record import migration
 from harness.record.types import Job, Metadata
+from harness.spec.schema import BASE
 
 FORMAT_VERSION = 2
 FILE = "record.sqlite"
@@ -70,6 +73,9 @@ class Record:
     def folder_of(self, job: Job) -> Path:
         if self.metadata.kind == "sweep":
             return self.folder / "trials" / str(job.number)
+        if self.metadata.kind == "effects" and job.arm != BASE:  # a term may be of any length, and hold any sign
+            readable = re.sub(r"[^\w.=-]", "_", job.arm, flags=re.ASCII)[:60]
+            return self.folder / f"{readable}-{digest([job.arm])[:8]}" / f"{job.kind}-{job.number}"
         name = "".join(
             c if c.isalnum() or c in " _-+,()" else urllib.parse.quote(c, safe="").replace(".", "%2E") for c in job.arm
         )

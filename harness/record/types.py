@@ -27,7 +27,7 @@ class Stored(BaseModel):
 
 
 class Job(Stored):
-    """A trial of a search, a tested training with one seed, a winner's test, or a reference that only counts."""
+    """A trial of a search, a training with one seed, a winner's test, or a reference that only counts."""
 
     arm: str
     kind: Literal["trial", "seed", "test", "reference"]
@@ -113,9 +113,11 @@ class Metadata(Stored):
     started: float
     arms: dict[str, ArmRecord] = {}
     removed_arms: dict[str, ArmRecord] = {}  # no longer in the spec; they come back with their results
+    invalid: dict[str, str] = {}  # of effects: the variants that cannot be trained, each with the reason
     without_gpu: bool = False
     precision: str = ""  # what `auto` has come to
     resources: dict[str, float] = {}
+    packs_gpus: bool = False  # `resources` has only the first guess of a share
     command: str = ""
     environment: dict[str, str] = {}
     code_id: str = ""  # of the code that may add results
@@ -127,6 +129,10 @@ class Metadata(Stored):
     winner: str = ""  # the key of the trial in best/
     concluded: float | None = None
     tracking: dict[str, Any] = {}
+
+    def gets_test_set(self, job: Job) -> bool:
+        """Whatever may steer a choice of settings sees validation rows only."""
+        return job.kind in ("test", "reference") or (job.kind == "seed" and self.kind in ("ablation", "final"))
 
     def codes_after(self, job: Job) -> dict[str, Code]:
         """By their ids, the codes that have worked on the job, and last the one that is about to."""

@@ -19,9 +19,10 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
-from harness.analysis.comparisons import Comparison, Verdict
+from harness.analysis.comparisons import Verdict
 from harness.analysis.curves import Curve
 from harness.analysis.findings import Findings
+from harness.analysis.statistics import Estimate
 from harness.record.types import Job
 from harness.search import as_study
 from harness.spec.space import Space
@@ -31,6 +32,7 @@ PALETTE = (BLUE, ORANGE, "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#6B4C9A", 
 STATE_COLOURS = {"complete": BLUE, "pruned": "#B5B5B5", "running": "#009E73"}
 VERDICT_COLOURS: dict[Verdict | None, str] = {Verdict.BETTER: BLUE, Verdict.WORSE: ORANGE}
 LEAST_TRIALS_FOR_IMPORTANCE = 6
+LONGEST_LABEL = 60
 STYLE = {
     "text.parse_math": False,  # an arm's name may hold a dollar sign
     "svg.fonttype": "none",
@@ -48,12 +50,15 @@ def all_figures(findings: Findings) -> dict[str, dict[str, bytes] | None]:
     """Each one's files in report/, by name and suffix. None where the study has nothing to draw."""
     space, trials = findings.space, findings.trials
     scored = any(job.score is not None for job in trials)
-    paired = any(comparison.difference for comparison in findings.comparisons)
+    arms = [(curve.name, difference, verdict) for curve, difference, verdict in findings.comparisons if difference]
+    terms = findings.effects.terms if findings.effects else []
+    effects = [(effect.term, effect.difference or effect.note, effect.verdict) for effect in terms]
     with matplotlib.rc_context(STYLE):  # type: ignore[arg-type]
         figures = {
             "accuracy": accuracy_by_k(findings) if findings.ours else None,
             "confusion": confusion(findings.ours[0]) if findings.ours else None,
-            "forest": forest(findings.comparisons) if paired else None,
+            "forest": forest(arms, "difference from the base, points of accuracy") if arms else None,
+            "effects": forest(effects, "difference from the winner, points") if effects else None,
             "progress": progress(trials) if scored else None,
             "learning_curves": learning_curves(trials, findings.featured) if scored else None,
             "importance": importance(space, trials),
@@ -103,18 +108,29 @@ def accuracy_by_k(findings: Findings) -> Figure:
     return figure
 
 
-def forest(comparisons: Sequence[Comparison]) -> Figure:
-    paired = [(curve.name, difference, verdict) for curve, difference, verdict in comparisons if difference]
-    figure, axes = _axes("difference from the base, points of accuracy", "", 1.1 + 0.3 * len(paired))
-    for row, (_, (mean, low, high, _), verdict) in enumerate(paired):
+def forest(paired: Sequence[tuple[str, Estimate | str, Verdict | None]], x_label: str) -> Figure:
+    """Each row is a name, its difference or else why it has none, and its verdict."""
+    figure, axes = _axes(x_label, "", 1.1 + 0.3 * len(paired))
+    for row, (_, difference, verdict) in enumerate(paired):
+        if isinstance(difference, str):
+            reason = difference.partition(":")[0]
+            axes.text(0.01, row, reason, transform=axes.get_yaxis_transform(), va="center", backgroundcolor="white")
+            continue
+        mean, low, high, _ = difference
         colour = VERDICT_COLOURS.get(verdict, GREY)
         if low is not None and high is not None:
             axes.hlines(row, 100 * low, 100 * high, color=colour, linewidth=2)
         axes.plot(100 * mean, row, "o", color=colour)
     axes.axvline(0, color="black", linewidth=0.8)
-    axes.set_yticks(range(len(paired)), [name for name, _, _ in paired])
+    axes.set_yticks(range(len(paired)), [_shortened(name) for name, _, _ in paired])
     axes.set_ylim(len(paired) - 0.5, -0.5)
     return figure
+
+
+def _shortened(name: str) -> str:
+    """A longer one would leave the plot no room."""
+    half = LONGEST_LABEL // 2
+    return name if len(name) <= LONGEST_LABEL else f"{name[:half]}…{name[-half:]}"
 
 
 def progress(trials: Sequence[Job]) -> Figure:

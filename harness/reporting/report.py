@@ -2,6 +2,7 @@
 
 import base64
 import json
+import shlex
 from pathlib import Path
 
 import jinja2
@@ -10,8 +11,11 @@ from dsrlm.utils.files import dump_csv, write_atomically
 from harness.analysis.findings import Findings
 from harness.analysis.learnt_rules import audit_rules
 from harness.analysis.results import write_results
+from harness.analysis.statistics import rounded
+from harness.record.artifacts import sweep_of
 from harness.record.storage import Record
 from harness.reporting import sentences
+from harness.reporting.effects import write_effects
 from harness.reporting.figures import all_figures
 from harness.reporting.formats import table_files
 from harness.reporting.tables import all_tables, how_it_was_run
@@ -20,10 +24,15 @@ TEMPLATE = Path(__file__).with_name("report.html.jinja")
 
 
 def write_report(record: Record) -> Path:
+    """A study of effects has no page of its own, but a section in its sweep's."""
     write_results(record)
+    if record.metadata.kind == "effects":
+        return write_report(sweep_of(record))
     findings = Findings(record)
     if findings.kind == "ablation":
         _write_arms(findings)
+    if findings.kind == "sweep":
+        write_effects(record, findings.effects)
 
     featured, folder = findings.featured, findings.featured_folder()
     rules = audit_rules(folder) if folder else None
@@ -46,6 +55,8 @@ def write_report(record: Record) -> Path:
         tables={name: table for name, table in tables.items() if table},
         images={name: base64.b64encode(files["svg"]).decode() for name, files in figures.items() if files},
         about_rules=sentences.about_rules(rules, guessed) if rules else "",
+        effects_command=f"python -m harness.effects {shlex.quote(str(record.folder))}",
+        has_effects=findings.effects is not None,
         failures=failures,
         featured=featured,
         about=how_it_was_run(findings),
@@ -67,6 +78,6 @@ def _write_arms(findings: Findings) -> None:
     rows: dict[str, list[object]] = {arm: [arm, 0, *[None] * 5] for arm in findings.study.arms}
     for curve, difference, _ in findings.comparisons:
         numbers = [*curve.overall[:3], difference and difference.mean, difference and difference.p_value]
-        rows[curve.name] = [curve.name, len(curve.seeds), *(None if n is None else float(f"{n:.6g}") for n in numbers)]
+        rows[curve.name] = [curve.name, len(curve.seeds), *map(rounded, numbers)]
     header = ("arm", "seeds", "accuracy", "low", "high", "difference", "p_value")
     write_atomically(findings.record.folder / "arms.csv", dump_csv(header, rows.values()))

@@ -8,6 +8,7 @@ from dsrlm.config.settings import format_settings
 from harness.analysis.findings import Findings
 from harness.analysis.learnt_rules import RuleAudit
 from harness.record.types import ranked
+from harness.reporting.effects import about_effects
 from harness.reporting.formats import percent
 from harness.reporting.tables import code_table
 
@@ -16,7 +17,7 @@ NAMED_JOBS = 12
 
 
 def conclusion(findings: Findings) -> list[str]:
-    parts = (_search, _accuracy, _verdicts, _gaps, _mixed_code)
+    parts = (_search, _accuracy, _verdicts, _gaps, _mixed_code, _effects)
     return [sentence for part in parts for sentence in part(findings)]
 
 
@@ -129,6 +130,11 @@ def _mixed_code(findings: Findings) -> Iterator[str]:
             names = [*names[:NAMED_JOBS], f"and {len(names) - NAMED_JOBS} more"]
         code = f"{code_id} ({change})" if change else code_id
         yield f"Code {code}: {'; '.join(names)}."
+
+
+def _effects(findings: Findings) -> Iterator[str]:
+    if findings.effects:
+        yield from about_effects(findings.effects)
 
 
 def _count(number: int, noun: str) -> str:

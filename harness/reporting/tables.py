@@ -7,6 +7,7 @@ from dsrlm.utils.digests import code_changes
 from harness.analysis.findings import Findings
 from harness.analysis.learnt_rules import RuleAudit
 from harness.record.types import ranked
+from harness.reporting.effects import effects_table
 from harness.reporting.formats import Table, interval, p_value, percent
 from harness.spec.schema import BASE
 
@@ -20,6 +21,7 @@ def all_tables(findings: Findings, rules: RuleAudit | None) -> dict[str, Table |
         "arms": arms_table(findings) if findings.comparisons else None,
         "arm_settings": arm_settings_table(findings) if findings.comparisons else None,
         "code": code_table(findings) if len(findings.results_by_code()) > 1 else None,
+        "effects": effects_table(findings.effects) if findings.effects and findings.effects.terms else None,
         "leaders": leaders_table(findings) if findings.trials else None,
         "rules": rules_table(rules) if rules and rules.top else None,
     }

@@ -1,16 +1,21 @@
-"""What a study will run. A sweep, an ablation and a final training are all a list of arms."""
+"""What a study will run. A sweep, an ablation, a final training and a sweep's effects are all a list of arms."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
 
 from dsrlm.config.schema import Schema
 from dsrlm.config.sections import Config
 from dsrlm.config.settings import Settings, effective, flatten, format_settings
+from dsrlm.utils.digests import Code
 from dsrlm.utils.errors import UserError
 from harness.spec.resources import Capacity, Resources
 from harness.spec.schema import BASE, Kind, Search
 from harness.spec.space import Space, corners
+
+NOT_SEARCHED = ", where it is not searched"  # after a conditional key, in a signature
 
 
 @dataclass(frozen=True)
@@ -52,6 +57,15 @@ class Arm:
         return configs
 
 
+class Origin(NamedTuple):
+    """Of the sweep whose effects a plan measures."""
+
+    folder: Path
+    code: Code
+    precision: str  # what `auto` has come to there
+    invalid: Mapping[str, str]  # the variants that cannot be trained, each with the reason
+
+
 @dataclass(frozen=True)
 class Plan:
     kind: Kind
@@ -65,6 +79,7 @@ class Plan:
     arm_names: Sequence[str] = (BASE,)  # all of the spec's
     unselected: Sequence[Arm] = ()  # those that --arms leaves out, as far as they can be planned here
     without_gpu: bool = False
+    origin: Origin | None = None
 
     @property
     def schema(self) -> Schema:
@@ -79,7 +94,7 @@ class Plan:
                 if key not in searched:
                     signature[key] = value
                 elif key not in point:
-                    signature[f"{key}, where it is not searched"] = value
+                    signature[key + NOT_SEARCHED] = value
         signature["on a GPU"] = bool(self.resources.gpus)
         if arm.space:
             fixed = {"seed", "sampler", "pruner"} | ({"trials"} if self.seeds else set())

@@ -15,7 +15,7 @@ from harness.spec.space import by_setting
 
 BASE = "base"  # the arm that the others are compared with
 DICT_NAME = "the spec"  # in messages, for one that is no file
-Kind = Literal["sweep", "ablation", "final"]
+Kind = Literal["sweep", "ablation", "final", "effects"]
 
 
 class Search(Section):

@@ -135,8 +135,8 @@ def adopt(record: Record, plan: Plan, inputs: Inputs, planned: dict[str, ArmReco
         now = planned.get(arm.name) or describe(plan, arm, inputs)
         changes = _changes(record, arm, arms[arm.name], now) if arm.name in arms else []
         if changes and (arm.name in with_results or (arm.name == BASE and with_results)):
-            what = f"the arm {arm.name}" if plan.kind == "ablation" else f"this {plan.kind}"
-            rename = "" if arm.name == BASE else "rename the arm, "
+            what = f"the arm {arm.name}" if plan.kind in ("ablation", "effects") else f"this {plan.kind}"
+            rename = "rename the arm, " if plan.kind == "ablation" and arm.name != BASE else ""
             remedy = f"Undo the change, {rename}or choose another --out"
             raise UserError("\n  ".join([f"{record.folder} holds other results for {what}. {remedy}:", *changes]))
         # What failed or diverged at once says nothing of a plugin that has been mended since.
@@ -151,6 +151,16 @@ def adopt(record: Record, plan: Plan, inputs: Inputs, planned: dict[str, ArmReco
         removed_arms={name: arm for name, arm in arms.items() if name not in plan.arm_names},
         precision=metadata.precision if with_results else "",
     )
+    if plan.origin:
+        record.update(precision=plan.origin.precision or record.metadata.precision, invalid=dict(plan.origin.invalid))
+
+
+def check_unchanged(sweep: Record, plan: Plan, inputs: Inputs) -> None:
+    """Refuses what the sweep's own command would. `plan` is made from its record, so says nothing of the search."""
+    now = describe(plan, plan.arms[0], inputs)
+    now = now.changed(signature={key: value for key, value in now.signature.items() if not key.startswith("search.")})
+    if changes := _changes(sweep, plan.arms[0], sweep.metadata.arms[BASE], now):
+        raise UserError("\n  ".join(["it ran on other inputs. Undo the change:", *changes]))
 
 
 def _carry_over(record: Record, arm: Arm, stored: ArmRecord, now: ArmRecord) -> ArmRecord:
@@ -212,6 +222,8 @@ def adopt_code(record: Record, plan: Plan, accept_changed_code: bool) -> None:
     metadata, code = record.metadata, identity.code_of(plan.arms[0].configs[0])
     if record.arms_with_results():
         identity.check_code(record.folder, metadata.codes[metadata.code_id], code, accept_changed_code)
+    elif plan.origin:
+        identity.check_code(plan.origin.folder, plan.origin.code, code, accept_changed_code)
     record.update(code_id=code_id(code), codes={**metadata.codes, code_id(code): code})
 
 

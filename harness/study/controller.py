@@ -103,7 +103,7 @@ class Controller:
         return TrialSpec(
             settings,
             dataset,
-            None if job.kind == "trial" else test_set,
+            test_set if metadata.gets_test_set(job) else None,
             self.inputs.of(config),
             metadata.codes_after(job),
             job.reports,
@@ -113,6 +113,7 @@ class Controller:
             self._checkpoint_seconds,
             settled_precision=bool(precision),
             trained=winner.trained_files(self.record, job) if job.kind == "test" else {},
+            lists_validation=metadata.kind == "effects",
         )
 
     def measured(self, key: str, usage: Usage) -> None:
@@ -159,6 +160,7 @@ class Controller:
             job = job.changed(state="pruned")
         if result.files:
             commit(self.record.folder_of(job), result.files)
+            artifacts.drop_unwanted_weights(self.record, job)
             job = job.changed(metrics=read_metrics(self.record.folder_of(job)))
         job = self._save(job, result)
         if job.state == "complete" and job.kind == "trial":
@@ -331,7 +333,8 @@ class Controller:
                 return False
             if job.state == "complete":
                 # An ablation's result is its predictions, and its many weights may be deleted for room.
-                return self._find_damage(job, tested=True, with_weights=self.plan.kind == "final")
+                tested = self.record.metadata.gets_test_set(job)
+                return self._find_damage(job, tested, with_weights=self.plan.kind == "final")
             return job.state != "diverged"  # an arm needs every seed
         if job.state != "failed":
             return not job.settled and not job.awaits_promotion

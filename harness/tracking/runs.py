@@ -22,7 +22,8 @@ STATUS = {
     "diverged": "FAILED",
     "failed": "FAILED",
 }
-ATTACHED = ("report.html", "best.yaml", "results.csv", "trials.csv", "arms.csv")
+ATTACHED = ("report.html", "best.yaml", "results.csv", "trials.csv", "arms.csv", "effects.csv")
+WITH_ARMS = ("ablation", "effects")  # the kinds of study in which each arm has a run
 
 
 class Wanted(NamedTuple):
@@ -41,7 +42,7 @@ def wanted_runs(record: Record, live: bool) -> list[Wanted]:
     jobs = [job for job in jobs if job.kind != "test"]  # its results go to the winner's run
     root = _root(record, jobs, live)
     summaries = [root, *(_published(root, *result) for result in study.published)]
-    if study.kind == "ablation":
+    if study.kind in WITH_ARMS:
         summaries += [_arm(root, arm, jobs) for arm in arms]
     return [*map(_of_summary, summaries), *(_of_job(record, job, live) for job in jobs)]
 
@@ -63,7 +64,8 @@ def _root(record: Record, jobs: Sequence[Job], live: bool) -> Run:
     if status == "FINISHED":
         files = [record.folder / name for name in ATTACHED]
         artifacts |= {file.name: file.read_bytes() for file in files if file.exists()}
-    run = Run(ROOT, study.name, None, status, study.started, ended, tags=tags, summary=None, artifacts=artifacts)
+    name = f"{study.name}, effects at {record.folder.name}" if study.kind == "effects" else study.name
+    run = Run(ROOT, name, None, status, study.started, ended, tags=tags, summary=None, artifacts=artifacts)
 
     if study.kind == "final" and not live:
         return _with_mean(run, [job for job in jobs if job.kind == "seed"])
@@ -105,7 +107,7 @@ def _with_mean(run: Run, seeds: Sequence[Job]) -> Run:
 
 def _of_job(record: Record, job: Job, live: bool) -> Wanted:
     state = _state(job, live)
-    in_arm = record.metadata.kind == "ablation" and job.kind != "reference"
+    in_arm = record.metadata.kind in WITH_ARMS and job.kind != "reference"
     parent = f"arm/{job.arm}" if in_arm else ROOT
     revision = f"{STATUS[state]} {state} {job.started} {job.updated}"
     return Wanted(job.key, parent, revision, partial(_job_run, record, job, state, parent, revision))

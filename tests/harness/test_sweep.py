@@ -3,6 +3,7 @@
 import json
 import os
 import resource
+import shutil
 import signal
 
 import psutil
@@ -89,6 +90,26 @@ def test_the_report_draws_offline(finished):
 )
 def test_a_changed_sweep_is_refused_with_the_difference(finished, change, shown):
     assert shown in run(*SWEEP, "--set", change, cwd=finished[0], code=2)
+
+
+def test_effects_are_measured_on_validation_and_join_the_report(finished, tmp_path):
+    assert "python -m harness.effects 'les résultats'" in finished[2]
+    out = shutil.copytree(finished[1], tmp_path / "copy")
+    output = run("harness.effects", out, cwd=tmp_path)
+    effects = {row["term"]: row for row in read_csv(out / "effects.csv")}
+    assert float(effects["optim.rule_lr=0.001"]["high"]) < 0 and "optim.rule_lr=0.001" in output
+    assert "What each setting is worth" in check_report(out / "report.html", figures=6)
+
+    [folder] = (out / "effects").iterdir()
+    scores = {(job.arm, job.number): job.score for job in Record(folder).select("seed")}
+    for term, row in effects.items():
+        paired = [scores[term, seed] - scores["base", seed] for seed in (1000, 1001, 1002)]
+        assert float(row["difference"]) == pytest.approx(sum(paired) / 3, abs=1e-6)
+    assert not [*folder.rglob("*.safetensors"), *folder.rglob("predictions.csv")]
+    assert {row["split"] for row in read_csv(folder / "results.csv")} == {"val"}
+    runs = mlflow_runs(tmp_path)[1]
+    assert len(runs) == 1 + 4 * (1 + len(effects))
+    assert not [name for logged in runs.values() for name in logged.data.metrics if name.startswith("test/")]
 
 
 def test_ctrl_c_a_second_driver_and_a_full_disk_lose_nothing(tmp_path):
