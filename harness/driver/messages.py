@@ -104,7 +104,7 @@ def _show_effects(sweep: Record, show: Show) -> None:
     if effects := effects_of(sweep):
         show("\n" + "\n".join(about_effects(effects)))
         if effects.terms:
-            show(Table(*effects_table(effects)))
+            show(Table(*effects_table(effects, brief=True)))
     show(f"Effects: {sweep.folder / EFFECTS_FILE}\nReport: {sweep.folder / 'report.html'}")
 
 

@@ -114,7 +114,7 @@ def forest(paired: Sequence[tuple[str, Estimate | str, Verdict | None]], x_label
     for row, (_, difference, verdict) in enumerate(paired):
         if isinstance(difference, str):
             reason = difference.partition(":")[0]
-            axes.text(0.01, row, reason, transform=axes.get_yaxis_transform(), va="center", backgroundcolor="white")
+            axes.text(0.02, row, reason, transform=axes.get_yaxis_transform(), va="center", backgroundcolor="white")
             continue
         mean, low, high, _ = difference
         colour = VERDICT_COLOURS.get(verdict, GREY)

@@ -51,10 +51,10 @@ def answers(settings, accuracy, world):
     def draw(*source):
         return np.random.default_rng(zlib.crc32(repr((world, source)).encode()))
 
-    config = sorted((key, value) for key, value in settings.items() if key != "train.seed")
-    luck = draw(settings["train.seed"]).normal(0, 0.02) + draw(settings).normal(0, 0.01)
-    source = draw(settings, "rows").choice(3, ROWS, p=[0.7, 0.15, 0.15])
-    hardness = np.choose(source, [draw(*key).random(ROWS) for key in ((), (config,), (settings, "own"))])
+    config, seed = [settings.get(key) for key in SPACE], settings["train.seed"]
+    luck = draw(seed).normal(0, 0.02) + draw(config, seed).normal(0, 0.01)
+    source = draw(config, seed, "rows").choice(3, ROWS, p=[0.7, 0.15, 0.15])
+    hardness = np.choose(source, [draw(*key).random(ROWS) for key in ((), (config,), (config, seed, "own"))])
     return hardness < accuracy + luck
 
 
@@ -134,7 +134,8 @@ def false_alarms(sweep, worlds):
 
 
 def test_no_effect_seldom_raises_an_alarm(tmp_path):
-    assert max(false_alarms(sweep_in(tmp_path), worlds=8)) <= 0.05
+    alarms, misses = false_alarms(sweep_in(tmp_path), worlds=8)
+    assert alarms <= 1 / 8 and misses <= 1 / 8  # each is 1 in 20 in the long run
 
 
 def test_an_interaction_shows_only_as_it_acts_at_the_winner(tmp_path):
