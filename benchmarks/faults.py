@@ -156,17 +156,17 @@ class Ordeal:
         """While the driver is down, so that the checkpoint is needed."""
         checkpoints: list[Path] = []
         while not checkpoints:
-            wait_for(lambda: self._progress() and any((self.work / "out").glob("trials/*/checkpoint-*")))
+            wait_for(lambda: self._progress() and self._needed_checkpoints())
             self._stop_driver(signal.SIGKILL)
-            checkpoints = [
-                self.work / f"out/trials/{job.number}/checkpoint-{len(job.saved_reports)}.safetensors"
-                for job in trials(self.work / "out")
-                if job.state == "running" and job.saved_reports
-            ]
-            checkpoints = [path for path in checkpoints if path.exists()]
-            if checkpoints:
+            if checkpoints := self._needed_checkpoints():
                 self._damage(self.rng.choice(checkpoints))
             self.driver = self._start(10_000)
+
+    def _needed_checkpoints(self) -> list[Path]:
+        """Those of running trials. A paused one may never go on."""
+        running = [job for job in trials(self.work / "out") if job.state == "running" and job.saved_reports]
+        paths = [f"out/trials/{job.number}/checkpoint-{len(job.saved_reports)}.safetensors" for job in running]
+        return [self.work / path for path in paths if (self.work / path).exists()]
 
     def _damage(self, path: Path) -> None:
         self.damaged[int(path.parent.name)] += 1
@@ -225,10 +225,10 @@ def audit(ordeal: Ordeal) -> dict[str, int]:
     for job in (job for snapshot in ordeal.snapshots for job in snapshot):
         found["lost"] += job.number >= len(final) or final[job.number].params != job.params
         # A report holds its CPU time, so one that was made again would differ. Only a damaged checkpoint excuses that.
-        kept = job.saved_reports if job.state == "running" else job.reports
+        kept = job.reports if job.settled else job.saved_reports
         again = final[job.number].reports[: len(kept)] != kept
-        found["repeated"] += again and not (job.state == "running" and ordeal.damaged[job.number])
-        found["mislabelled"] += job.state not in ("running", final[job.number].state)
+        found["repeated"] += again and (job.settled or not ordeal.damaged[job.number])
+        found["mislabelled"] += not job.paused and job.state not in ("running", final[job.number].state)
     found["repeated"] += len(final) - len({str(job.params) for job in final})
 
     client = mlflow.MlflowClient(f"sqlite:///{ordeal.work}/mlflow.db")

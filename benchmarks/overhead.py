@@ -39,7 +39,9 @@ def score(settings: dict[str, float], step: int) -> float:
 
 
 def trivial_training(spec: TrialSpec, on_step: object) -> Iterator[TrialResult]:
-    for step in range(1, REPORTS + 1):
+    for step in range(len(spec.reports) + 1, REPORTS + 1):
+        if step > len(spec.reports) + 1 and spec.disk and spec.must_stop():
+            yield TrialResult("stopped", checkpoint=spec.disk.stage([b"state"]))
         report = Report(step, step / REPORTS, 0.0, {"val/accuracy": score(spec.settings, step)})
         yield TrialResult("running" if step < REPORTS else "complete", report, spec.settings)
 

@@ -1,5 +1,6 @@
 """All the numbers of a study that the terminal and the report present, gathered from its record."""
 
+import functools
 from collections import defaultdict
 from pathlib import Path
 
@@ -8,7 +9,9 @@ from harness.analysis import counted, statistics
 from harness.analysis.comparisons import Comparison, compare
 from harness.analysis.curves import Curve
 from harness.analysis.effects import effects_of
+from harness.analysis.estimates import Estimates, estimate_effects
 from harness.record import artifacts
+from harness.record.leaders import leaders, scores_over_seeds
 from harness.record.storage import Record
 from harness.record.types import Job, ranked
 from harness.spec.schema import BASE
@@ -20,7 +23,9 @@ class Findings:
         self.trials = record.select("trial", BASE) if self.kind == "sweep" else []
         self.space = self.study.arms[BASE].space
         self.winner = counted.winner(record)
-        self.seeds = counted.seeds(record)
+        self.leaders = leaders(record) if self.kind == "sweep" else []
+        self.over_seeds = scores_over_seeds(record)  # of a sweep's tied leaders
+        self.seeds = [] if self.kind == "sweep" else counted.seeds(record)
         self.lost = [job for job in self.seeds if job.state in ("diverged", "failed")]
         self.damaged = [job for job in ranked(self.seeds) if not counted.is_tested(record, job)]
 
@@ -30,7 +35,11 @@ class Findings:
         self.comparisons = self._compare() if self.kind == "ablation" else []
         self.effects = effects_of(record)
         # The training whose rules and failures are shown: the sweep's leader, or the base's first seed.
-        self.featured = next(iter(ranked(self.trials) or self._tested(BASE)), None)
+        self.featured = next(iter(self.leaders or self._tested(BASE)), None)
+
+    @functools.cached_property
+    def estimates(self) -> Estimates | None:
+        return estimate_effects(self.space, self.trials, self.leaders[0]) if self.leaders else None
 
     def featured_folder(self) -> Path | None:
         """None unless its files are whole."""

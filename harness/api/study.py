@@ -12,8 +12,9 @@ from dsrlm.utils.command import user_path
 from dsrlm.utils.errors import UserError, suggest
 from dsrlm.utils.files import parse_yaml, write_atomically
 from harness.driver.export import edited_plugins, exported, missing_files, winner
+from harness.record.leaders import leaders
 from harness.record.storage import Record
-from harness.record.types import Job, ranked
+from harness.record.types import Job
 from harness.spec.schema import BASE
 
 # pandas, Optuna and the analysis are slow to import, so each waits for its first use.
@@ -138,7 +139,7 @@ class Study:
         trials = self._record.select("trial")
         states = Counter(job.state for job in (*trials, *self._record.select("seed")))
         parts = [", ".join(f"{count} {state}" for state, count in states.items()) or "no training"]
-        if self.kind == "sweep" and ranked(trials):
+        if self.kind == "sweep" and leaders(self._record):
             parts.append(f"the best is trial {self.best_trial.number}, at {self.best_trial.score:.4f}")
         if not self.finished:
             parts.append("unfinished")

@@ -6,16 +6,17 @@ from dsrlm.config.settings import PATH_KEYS, PLUGINS, Settings, dump_settings
 from dsrlm.plugins.source import read_source
 from dsrlm.training.identity import of_plugins, plugins_differ
 from dsrlm.utils.errors import UserError
+from harness.record.leaders import leaders
 from harness.record.storage import Record
-from harness.record.types import Job, ranked
+from harness.record.types import Job
 
 
 def winner(record: Record) -> Job:
     if record.metadata.kind != "sweep":
         raise UserError(f"{record.folder} holds no sweep. Each of its trainings has its own config.yaml.")
     trials = record.select("trial")
-    if leaders := ranked(trials):
-        return leaders[0]
+    if best := leaders(record):
+        return best[0]
     note = next((f" Trial {job.number} is {job.state}: {job.cause}" for job in reversed(trials) if job.note), "")
     raise UserError(f"no trial in {record.folder} is complete, so there is no winner.{note}")
 

@@ -6,12 +6,18 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from dsrlm.config.settings import effective, format_settings
+from dsrlm.training.integrity import WEIGHTS
+from dsrlm.utils.errors import UserError
 from harness.driver.protocol import LiveTable, Show, Table
 from harness.record.artifacts import EFFECTS_FILE, sweep_of
+from harness.record.leaders import leaders
 from harness.record.storage import Record
-from harness.record.types import Job, ranked
+from harness.record.types import Job
 from harness.spec.plan import Plan
+from harness.spec.schema import BASE
+from harness.spec.space import SEED
 from harness.study.comparability import ONE_VALIDATION, can_be_pruned
+from harness.study.controller import Controller
 from harness.study.packing import Packing
 from harness.tracking.destination import ui_command
 
@@ -35,16 +41,37 @@ def describe_plan(plan: Plan, folder: Path) -> Iterator[str]:
         if arm is not base:
             yield f"Change: {arm.name}" if plan.origin else f"Arm {arm.name}: {format_settings(arm.own)}"
         if arm.space:
-            search = plan.search.model_dump(exclude_none=True)
+            breaks_ties = plan.kind == "sweep" and SEED not in arm.space
+            search = plan.search.model_dump(exclude_none=True, exclude=None if breaks_ties else {"seed_share"})
             if search["pruner"] != "none" and not can_be_pruned(arm):
                 search["pruner"] = f"none, as {ONE_VALIDATION}."
             yield f"Search: {format_settings(search)}"
+        if arm.earlier_sweep:
+            yield f"It learns from the sweep in {arm.earlier_sweep}"
         for key, dimension in arm.space.items():
             replaced = f", in place of {arm.inherited[key]}" if key in arm.inherited else ""
             yield f"  {key}: {dimension}{replaced}"
     if plan.origin:
         yield from (f"Left out: {term}, as {reason}" for term, reason in plan.origin.invalid.items())
         yield f"Trainings in all: {len(plan.arms) * len(plan.seeds)}"
+
+
+def describe_resizing(controller: Controller) -> Iterator[str]:
+    """For a sweep whose space has changed. One that could have no winner is refused, before anything is written."""
+    record, stored = controller.record, controller.record.metadata.arms[BASE]
+    if not stored.explored:
+        return
+    trials = record.select("trial")
+    if not controller.demand() and not leaders(record):
+        remedy = controller.agenda.searches[BASE].stopped or "Raise search.trials or search.hours."
+        raise UserError(f"none of the {len(trials)} trials is complete and inside this space. {remedy}")
+    if outside := sum(not job.lies_in(stored.space) for job in trials):
+        yield f"{outside} of the {len(trials)} trials lie outside this space. They inform the search, but cannot win."
+    for best in leaders(record)[:1]:
+        if not (record.folder_of(best) / WEIGHTS).exists():
+            yield f"The best inside it is {best.name}, whose weights were not kept. If it wins, it is trained again."
+    if stored.space_since == len(trials) >= controller.plan.search.trials:
+        yield "The space has changed, but all trials are used. Raise --trials to search it."
 
 
 def describe_share(packing: Packing, job: Job, assumed: bool) -> str:
@@ -113,9 +140,8 @@ def _latest_jobs(record: Record) -> Table:
     latest = sorted(jobs, key=lambda job: (job.state == "running", job.updated))[-SHOWN_JOBS:]
     rows = [_row(record, job) for job in sorted(latest, key=lambda job: job.started)]
     caption = f"{sum(job.state != 'running' for job in jobs)} finished"
-    leaders = ranked(record.select("trial"))
-    if leaders and record.metadata.kind == "sweep":
-        caption += f"; the best is trial {leaders[0].number}, at {leaders[0].score:.4f}"
+    if record.metadata.kind == "sweep" and (best := leaders(record)):
+        caption += f"; the best is trial {best[0].number}, at {best[0].score:.4f}"
     return Table(("", "state", "done", "val/accuracy", "settings"), rows, caption)
 
 
@@ -123,4 +149,5 @@ def _row(record: Record, job: Job) -> tuple[str, ...]:
     arm = f"{job.arm}, " if record.metadata.kind in ("ablation", "effects") else ""
     done = job.reports[-1].progress if job.reports else 0
     score = "" if job.score is None else f"{job.score:.4f}"
-    return f"{arm}{job.kind} {job.number}", job.state, f"{done:.0%}", score, format_settings(job.params)
+    name = job.name if job.of_trial is not None else f"{arm}{job.kind} {job.number}"
+    return name, "paused" if job.paused else job.state, f"{done:.0%}", score, format_settings(job.params)

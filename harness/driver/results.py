@@ -15,6 +15,7 @@ from dsrlm.utils.errors import UserError
 from dsrlm.utils.files import dump_csv, write_atomically
 from harness.driver.export import exported, settings_of, winner
 from harness.record import artifacts
+from harness.record.leaders import leaders
 from harness.record.storage import Record
 from harness.record.types import Job, ranked
 from harness.spec.plan import Plan
@@ -32,9 +33,10 @@ def conclude(record: Record, inputs: Inputs, schema: Schema) -> None:
         if not artifacts.tested_winner(record):
             _explain_untested(record)
         write_atomically(record.folder / "best.yaml", exported(record, winner(record)))
-    leaders = ranked(record.select("seed", BASE)) or ranked(record.select("trial", BASE))
-    if leaders and record.metadata.kind != "effects":  # which are never tested
-        _add_references(record, settings_of(record, leaders[0]), inputs, schema)
+    seeds = [] if record.metadata.kind == "sweep" else ranked(record.select("seed", BASE))
+    best = seeds or leaders(record)
+    if best and record.metadata.kind != "effects":  # which are never tested
+        _add_references(record, settings_of(record, best[0]), inputs, schema)
     record.update(concluded=time.time())
     write_report(record)
 

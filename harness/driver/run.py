@@ -68,6 +68,8 @@ def run_study(
             capacity = [this_machine()]
         plan = make_plan(capacity)
         folder = _folder(plan, options.out)
+        if Record.exists(folder):
+            plan = comparability.with_stored_search(plan, Record(folder))
         inputs = Inputs(show if options.dry_run else None)
         arms = {arm.name: comparability.describe(plan, arm, inputs) for arm in plan.arms}
         comparability.check_pruner(plan)
@@ -84,6 +86,8 @@ def run_study(
             show(f"The record is missing or damaged, and is rebuilt from {JOURNAL}.")
         comparability.adopt(record, plan, inputs, arms)
         controller = Controller(plan, record, inputs, show)
+        for line in messages.describe_resizing(controller):
+            show(line)
         typical = Job(arm=BASE, kind="trial", number=0, settings=effective(plan.arms[0].configs[0]))
         share = controller.packing.share(typical).resources
         show(messages.describe_share(controller.packing, typical, assumed))
@@ -118,6 +122,8 @@ def run_study(
             controller.close()
         if controller.out_of_time():
             show(f"search.hours is used up, after {len(record.select('trial'))} trials. Raise it to go on.")
+        elif plan.kind == "sweep" and (reason := controller.agenda.searches[BASE].stopped):
+            show(reason)
         conclude(record, inputs, plan.schema)
         return Finished(plan, record)
 
@@ -156,6 +162,7 @@ def _note_command(record: Record, plan: Plan, share: Resources, inputs: Inputs, 
         resources=share._asdict(),
         packs_gpus=plan.packs_gpus,
         command=command,
+        seed_share=plan.search.seed_share,
         environment=environment(),
         validation_rows=len(inputs.load(config).dataset.val),
         published=[] if plan.origin else record.metadata.published or results.published_beside(config),

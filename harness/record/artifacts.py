@@ -3,10 +3,11 @@
 from pathlib import Path
 
 from dsrlm.training import disk, integrity
+from harness.record.leaders import MOST_TIED, candidates, leaders
 from harness.record.storage import Record
-from harness.record.types import Job, ranked
+from harness.record.types import Job
 
-KEPT_WEIGHTS = 3
+KEPT_WEIGHTS = MOST_TIED  # any of which may win
 EFFECTS_FILE = "effects.csv"
 
 
@@ -38,10 +39,10 @@ def damage(folder: Path, job: Job, tested: bool, with_weights: bool) -> str:
 
 def tested_winner(record: Record, with_weights: bool = True) -> Job | None:
     """The sweep's leader, if best/ holds it, tested and whole."""
-    leaders = ranked(record.select("trial"))
-    if not leaders or leaders[0].key != record.metadata.winner:
+    best = next(iter(leaders(record)), None)
+    if not best or best.key != record.metadata.winner:
         return None
-    return None if damage(record.folder / "best", leaders[0], True, with_weights) else leaders[0]
+    return None if damage(record.folder / "best", best, True, with_weights) else best
 
 
 def drop_old_checkpoints(record: Record, job: Job) -> None:
@@ -55,13 +56,13 @@ def drop_old_checkpoints(record: Record, job: Job) -> None:
 
 
 def drop_unwanted_weights(record: Record, job: Job) -> None:
-    """Of the many trainings that measure effects, only the answers count."""
-    if record.metadata.kind == "effects":
+    """Of the many trainings that measure effects, or break a tie, only the answers count."""
+    if record.metadata.kind == "effects" or job.of_trial is not None:
         (record.folder_of(job) / integrity.WEIGHTS).unlink(missing_ok=True)
 
 
 def drop_beaten_weights(record: Record, arm: str, newest: Job | None = None) -> None:
     """A new result can only unseat itself or the last of the leaders."""
-    for place, job in enumerate(ranked(record.select("trial", arm))[KEPT_WEIGHTS:]):
+    for place, job in enumerate(candidates(record, arm)[KEPT_WEIGHTS:]):
         if newest is None or place == 0 or job is newest:
             (record.folder_of(job) / integrity.WEIGHTS).unlink(missing_ok=True)

@@ -71,6 +71,8 @@ class Record:
         return list(json.loads(self._rules.get(job.key) or "[]"))
 
     def folder_of(self, job: Job) -> Path:
+        if job.of_trial is not None:
+            return self.folder / "seeds" / f"trial-{job.of_trial}" / f"seed-{job.number}"
         if self.metadata.kind == "sweep":
             return self.folder / "trials" / str(job.number)
         if self.metadata.kind == "effects" and job.arm != BASE:  # a term may be of any length, and hold any sign

@@ -12,7 +12,7 @@ from dsrlm.training.progress import OnStep, Report
 from dsrlm.training.types import TrialResult, TrialSpec
 from dsrlm.utils.digests import Code
 from harness.spec.schema import BASE, Kind
-from harness.spec.space import Space
+from harness.spec.space import Space, holds
 
 State = Literal["running", "complete", "pruned", "diverged", "failed"]
 
@@ -32,6 +32,7 @@ class Job(Stored):
     arm: str
     kind: Literal["trial", "seed", "test", "reference"]
     number: int
+    of_trial: int | None = None  # in a sweep, the tied leader that a seed trains again
     params: Settings = {}  # what the search chose
     settings: Settings = {}  # all of them; once it has reported, as they ran
     state: State = "running"
@@ -46,19 +47,22 @@ class Job(Stored):
     deaths: int = 0  # of its workers, since then
     own_fault: bool = False  # it failed on a sound worker
     paused: bool = False  # pruned only for now: it keeps its checkpoint
-    awaits_promotion: bool = False  # paused by the search, and not because search.hours ran out
+    awaits_promotion: bool = False  # the search has paused it, or while it still runs, is about to
     passed: float = 0.0  # the share of it that the pruner had let through before it had to go back
     started: float = 0.0
     updated: float = 0.0
 
     @property
     def key(self) -> str:
-        return f"{self.kind}-{self.number}/{self.arm}"
+        key = f"{self.kind}-{self.number}/{self.arm}"
+        return key if self.of_trial is None else f"{key}/trial-{self.of_trial}"
 
     @property
     def name(self) -> str:
         if self.kind == "test":
             return f"the test of trial {self.number}"
+        if self.of_trial is not None:
+            return f"seed {self.number} of trial {self.of_trial}"
         return f"{self.kind} {self.number}" if self.arm == BASE else f"{self.arm}, {self.kind} {self.number}"
 
     @property
@@ -75,9 +79,28 @@ class Job(Stored):
 
     def rewound(self) -> Self:
         """As it was at its checkpoint. On a GPU the repeated steps give other numbers, and those will stand."""
-        passed, reports = max(self.passed, self.reports[-1].progress), self.saved_reports
+        let_through = self.reports[:-1] if self.awaits_promotion else self.reports
+        passed, reports = max([self.passed, *(report.progress for report in let_through)]), self.saved_reports
         codes = self.codes if reports else ()
         return self.changed(reports=reports, unsaved=0, rewinds=self.rewinds + 1, passed=passed, codes=codes)
+
+    def pruned(self) -> Self:
+        """For good."""
+        return self.changed(state="pruned", paused=False, awaits_promotion=False)
+
+    def awaiting_promotion(self) -> Self:
+        return self.changed(state="pruned", paused=True, awaits_promotion=True)
+
+    def cut_off(self) -> Self:
+        """By search.hours, or by a narrower space. It goes on as soon as it may."""
+        return self.changed(state="pruned", paused=True, note="")
+
+    def resumed(self) -> Self:
+        return self.changed(state="running", paused=False, awaits_promotion=False, note="")
+
+    def lies_in(self, space: Space) -> bool:
+        """False for a trial of a space that has been narrowed since."""
+        return holds(space, self.params)
 
     @property
     def cause(self) -> str:
@@ -94,6 +117,8 @@ class ArmRecord(Stored):
     identity: Identity  # where its search varies a part, that has several digests
     own: Settings  # how it differs from the base
     space: Space
+    explored: Space = {}  # once the space has changed, one that covers all that it has been; the identity is of this
+    space_since: int = 0  # the number of the first trial after its last change
     format_1_checksums: dict[str, str] = {}  # in place of the identity, until its command runs again
     equals_base: bool = False  # with what the searches chose
 
@@ -123,6 +148,8 @@ class Metadata(Stored):
     code_id: str = ""  # of the code that may add results
     codes: dict[str, Code] = {}
     validation_rows: int = 0
+    seed_share: float = 0.0
+    learnt_from: list[str] = []  # the folders of the earlier sweeps that have steered a trial
     data_notes: list[str] = []
     published: list[Published] = []
     seconds: float = 0.0  # that all its commands have run

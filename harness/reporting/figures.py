@@ -13,7 +13,6 @@ from collections.abc import Sequence
 
 import matplotlib
 import numpy as np
-import optuna
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
@@ -24,14 +23,12 @@ from harness.analysis.curves import Curve
 from harness.analysis.findings import Findings
 from harness.analysis.statistics import Estimate
 from harness.record.types import Job
-from harness.search import as_study
-from harness.spec.space import Space
+from harness.spec.space import Space, covering
 
 BLUE, ORANGE, GREY = "#0072B2", "#D55E00", "#8A8A8A"
 PALETTE = (BLUE, ORANGE, "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#6B4C9A", "#8C564B")
 STATE_COLOURS = {"complete": BLUE, "pruned": "#B5B5B5", "running": "#009E73"}
 VERDICT_COLOURS: dict[Verdict | None, str] = {Verdict.BETTER: BLUE, Verdict.WORSE: ORANGE}
-LEAST_TRIALS_FOR_IMPORTANCE = 6
 LONGEST_LABEL = 60
 STYLE = {
     "text.parse_math": False,  # an arm's name may hold a dollar sign
@@ -53,6 +50,7 @@ def all_figures(findings: Findings) -> dict[str, dict[str, bytes] | None]:
     arms = [(curve.name, difference, verdict) for curve, difference, verdict in findings.comparisons if difference]
     terms = findings.effects.terms if findings.effects else []
     effects = [(effect.term, effect.difference or effect.note, effect.verdict) for effect in terms]
+    estimated = [(*term, None) for term in findings.estimates.terms] if findings.estimates else []
     with matplotlib.rc_context(STYLE):  # type: ignore[arg-type]
         figures = {
             "accuracy": accuracy_by_k(findings) if findings.ours else None,
@@ -61,8 +59,8 @@ def all_figures(findings: Findings) -> dict[str, dict[str, bytes] | None]:
             "effects": forest(effects, "difference from the winner, points") if effects else None,
             "progress": progress(trials) if scored else None,
             "learning_curves": learning_curves(trials, findings.featured) if scored else None,
-            "importance": importance(space, trials),
-            "slices": slices(space, trials) if scored else None,
+            "importance": forest(estimated, "estimated difference from the winner, points") if estimated else None,
+            "slices": slices(covering(space, [job.params for job in trials]), trials) if scored else None,
         }
         return {
             name: {form: _render(figure, form) for form in ("svg", "pdf")} if figure else None
@@ -159,23 +157,6 @@ def learning_curves(trials: Sequence[Job], best: Job | None) -> Figure:
             axes.plot(steps, scores, "x" if name == "pruned" else "o", color=colour, markersize=5, label=name)
     axes.set_xlim(left=0)
     figure.legend(loc="outside right upper")
-    return figure
-
-
-def importance(space: Space, trials: Sequence[Job]) -> Figure | None:
-    """Optuna's PED-ANOVA, over the settings that every trial has."""
-    # Optuna looks only at complete trials, but the pruned ones show which values are poor.
-    scored = [job.changed(state="complete") for job in trials if job.state in ("complete", "pruned") and job.reports]
-    shared = [key for key in space if all(key in job.params for job in scored)]
-    keys = [key for key in shared if len({job.params[key] for job in scored}) > 1]
-    if len(scored) < LEAST_TRIALS_FOR_IMPORTANCE or len(keys) < 2 or len({job.score for job in scored}) < 2:
-        return None
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        evaluator = optuna.importance.PedAnovaImportanceEvaluator(target_quantile=max(0.1, 3 / len(scored)))
-        shares = optuna.importance.get_param_importances(as_study(space, scored), evaluator=evaluator, params=keys)
-    figure, axes = _axes("share of importance", "", 1.0 + 0.3 * len(shares))
-    axes.barh(list(shares)[::-1], list(shares.values())[::-1], color=BLUE)
     return figure
 
 

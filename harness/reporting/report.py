@@ -55,6 +55,7 @@ def write_report(record: Record) -> Path:
         tables={name: table for name, table in tables.items() if table},
         images={name: base64.b64encode(files["svg"]).decode() for name, files in figures.items() if files},
         about_rules=sentences.about_rules(rules, guessed) if rules else "",
+        about_estimates=sentences.about_estimates(findings.estimates) if findings.estimates else "",
         effects_command=f"python -m harness.effects {shlex.quote(str(record.folder))}",
         has_effects=findings.effects is not None,
         failures=failures,

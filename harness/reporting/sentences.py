@@ -3,14 +3,16 @@
 import math
 from collections import Counter
 from collections.abc import Iterator
+from typing import Any
 
 from dsrlm.config.settings import format_settings
+from harness.analysis.estimates import Estimates
 from harness.analysis.findings import Findings
 from harness.analysis.learnt_rules import RuleAudit
-from harness.record.types import ranked
 from harness.reporting.effects import about_effects
 from harness.reporting.formats import percent
-from harness.reporting.tables import code_table
+from harness.reporting.tables import code_table, mean_over_seeds
+from harness.spec.space import SEED, Dimension
 
 EDGE_SHARE = 0.05
 NAMED_JOBS = 12
@@ -23,15 +25,14 @@ def conclusion(findings: Findings) -> list[str]:
 
 def notices(findings: Findings) -> Iterator[str]:
     """Reasons to doubt a sweep's winner."""
-    if not ranked(findings.trials):
+    if not findings.leaders:
         return
-    leader, *others = ranked(findings.trials)
+    leader, *others = findings.leaders
     for key, value in leader.params.items():
-        dimension = findings.space[key]
-        if not dimension.choices:
-            low, place, high = map(math.log if dimension.log else float, (dimension.low, value, dimension.high))
-            if min(place - low, high - place) <= EDGE_SHARE * (high - low):
-                yield f"The best {key}, {value:.3g}, lies at the edge of its range ({dimension}). Widen it."
+        if key != SEED and _is_at_an_edge(value, dimension := findings.space[key]):
+            kind = "list" if dimension.choices else "range"
+            advice = " If the setting allows it, widen that and run the sweep again." if value else ""
+            yield f"The best {key}, {value:.3g}, lies at the edge of its {kind} ({dimension}).{advice}"
     best = leader.score or 0.0
     noise = 1.96 * math.sqrt(2 * best * (1 - best) / findings.study.validation_rows)
     if close := sum(best - (job.score or 0) <= noise for job in others):
@@ -39,6 +40,18 @@ def notices(findings: Findings) -> Iterator[str]:
             f"{_count(close, 'other trial')} came within the validation set's noise of the best "
             f"({percent(noise)} points), so the order of the leaders may be chance."
         )
+
+
+def about_estimates(estimates: Estimates) -> str:
+    if estimates.obstacle:
+        return f"The trials alone cannot tell what each setting is worth, as {estimates.obstacle}."
+    text = f"A model of {estimates.trials} trials estimates what each change to the winner would do"
+    if estimates.progress < 1:
+        return (
+            f"{text} after {estimates.progress:.0%} of a training, which the pruned ones reached too. "
+            "By the end a difference may have grown, vanished or turned."
+        )
+    return f"{text}."
 
 
 def about_rules(rules: RuleAudit, guessed: bool) -> str:
@@ -65,11 +78,31 @@ def _search(findings: Findings) -> Iterator[str]:
     counts = ", ".join(f"{count} {state}" for state, count in Counter(job.state for job in findings.trials).items())
     if best := findings.featured:
         yield (
-            f"Of {len(findings.trials)} trials ({counts}), trial {best.number} is the best, "
+            f"Of {_count(len(findings.trials), 'trial')} ({counts}), trial {best.number} is the best, "
             f"with {percent(best.score)}% on validation: {format_settings(best.params)}"
         )
     else:
         yield f"No trial is complete ({counts or 'none has started'})."
+    if findings.over_seeds:
+        means = [f"trial {number} {mean_over_seeds(scores, '%')}" for number, scores in findings.over_seeds.items()]
+        seeds = _count(len(next(iter(findings.over_seeds.values()))) - 1, "further seed")
+        yield f"The leaders were tied, so their means over the search's seed and {seeds} decided: {', '.join(means)}."
+    if failed := [job.name for job in findings.record.select("seed") if job.state == "failed"]:
+        yield f"These failed, and do not count: {', '.join(failed)}. The same command tries them again."
+    if outside := sum(not job.lies_in(findings.space) for job in findings.trials):
+        yield f"The space has been narrowed since {_count(outside, 'trial')} outside it ran, which cannot win."
+    for earlier in findings.study.learnt_from:
+        yield f"The search learnt from the sweep in {earlier}, whose scores are not among these."
+
+
+def _is_at_an_edge(value: Any, dimension: Dimension) -> bool:
+    """A list has edges if it is of three numbers or more. A 0 in it switches something off, and is no edge."""
+    ends = dimension.corners
+    if dimension.choices:
+        is_scale = len(ends) > 2 and all(type(end) in (int, float) for end in ends)
+        return is_scale and value != 0 and value in (min(ends), max(ends))
+    low, place, high = map(math.log if dimension.log else float, (dimension.low, value, dimension.high))
+    return min(place - low, high - place) <= EDGE_SHARE * (high - low)
 
 
 def _accuracy(findings: Findings) -> Iterator[str]:

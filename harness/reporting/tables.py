@@ -6,7 +6,7 @@ from dsrlm.config.settings import format_settings
 from dsrlm.utils.digests import code_changes
 from harness.analysis.findings import Findings
 from harness.analysis.learnt_rules import RuleAudit
-from harness.record.types import ranked
+from harness.record.leaders import mean_of
 from harness.reporting.effects import effects_table
 from harness.reporting.formats import Table, interval, p_value, percent
 from harness.spec.schema import BASE
@@ -71,13 +71,23 @@ def code_table(findings: Findings) -> Table:
 
 
 def leaders_table(findings: Findings) -> Table:
-    others = sorted((job for job in findings.trials if job.state != "complete"), key=lambda job: -(job.score or 0))
+    candidates = {job.number for job in findings.leaders}
+    others = sorted((job for job in findings.trials if job.number not in candidates), key=lambda job: -(job.score or 0))
     rows = []
-    for job in (ranked(findings.trials) + others)[:SHOWN_TRIALS]:
+    for job in (findings.leaders + others)[:SHOWN_TRIALS]:
+        state = job.state if job.lies_in(findings.space) else f"{job.state}, outside the space"
+        scores = findings.over_seeds.get(job.number)
+        mean = [mean_over_seeds(scores) if scores else ""] if findings.over_seeds else []
         values = [job.params.get(key, "") for key in findings.space]
         cells = [f"{value:.3g}" if isinstance(value, float) else str(value) for value in values]
-        rows.append([str(job.number), job.state, percent(job.score), *cells])
-    return Table(["trial", "state", "validation, %", *findings.space], rows)
+        rows.append([str(job.number), state, percent(job.score), *mean, *cells])
+    over_seeds = ["mean over seeds, %"] if findings.over_seeds else []
+    return Table(["trial", "state", "validation, %", *over_seeds, *findings.space], rows)
+
+
+def mean_over_seeds(scores: list[float | None], unit: str = "") -> str:
+    mean = mean_of(scores)
+    return "diverged with a seed" if mean is None else percent(mean) + unit
 
 
 def rules_table(rules: RuleAudit) -> Table:

@@ -1,5 +1,7 @@
 """Recorded trials as an Optuna study."""
 
+import heapq
+import itertools
 import warnings
 from collections.abc import Sequence
 from datetime import datetime
@@ -10,9 +12,10 @@ from optuna.trial import FrozenTrial, TrialState
 
 from dsrlm.training.progress import Report
 from harness.record.types import Job
-from harness.spec.space import Dimension, Space
+from harness.spec.space import Dimension, Space, covering
 
-STEPS = 8  # a step is an eighth of a training, so that trainings of different lengths can be compared
+STEPS = 1000  # a step is a thousandth of a training, so that trainings of different lengths can be compared
+BEST_KEPT, LATEST_KEPT = 25, 50  # a bounded history keeps the cost of a decision flat
 STATES = {
     "running": TrialState.RUNNING,
     "complete": TrialState.COMPLETE,
@@ -30,24 +33,32 @@ def as_study(space: Space, trials: Sequence[Job], name: str | None = None) -> op
         study = optuna.create_study(study_name=name, direction="maximize")
     finally:
         optuna.logging.set_verbosity(verbosity)
-    distributions = distributions_of(space)
-    study.add_trials(_as_trial(job, distributions) for job in trials)
+    study.add_trials(frozen_trials(space, trials))
     return study
+
+
+def frozen_trials(space: Space, trials: Sequence[Job]) -> list[FrozenTrial]:
+    """Optuna refuses a value outside its distribution, so these cover the trials of an earlier space too."""
+    distributions = distributions_of(covering(space, [job.params for job in trials]))
+    return [_as_trial(job, distributions) for job in trials]
+
+
+def history(trials: Sequence[Job]) -> list[Job]:
+    """The trials that a model learns from. A failure that may be a worker's is not among them."""
+    ended = [job for job in trials if job.settled]
+    best = heapq.nlargest(BEST_KEPT, ended, key=lambda job: job.score or 0)
+    kept = {job.number for job in (*best, *ended[-LATEST_KEPT:])}
+    return [job for job in trials if job.number in kept or job.paused or job.state == "running"]
 
 
 def distributions_of(space: Space) -> dict[str, BaseDistribution]:
     return {key: _distribution(dimension) for key, dimension in space.items()}
 
 
-def intermediate_values(reports: Sequence[Report]) -> dict[int, float]:
-    """For each step, the best score up to the first validation at or past it."""
-    values: dict[int, float] = {}
-    best = 0.0
-    for report in reports:
-        best = max(best, report.score)
-        for step in range(len(values) + 1, int(report.progress * STEPS) + 1):
-            values[step] = best
-    return values
+def _intermediate_values(reports: Sequence[Report]) -> dict[int, float]:
+    """The best score so far, at each validation."""
+    steps = [round(report.progress * STEPS) for report in reports]
+    return dict(zip(steps, itertools.accumulate((report.score for report in reports), max), strict=True))
 
 
 def _distribution(dimension: Dimension) -> BaseDistribution:
@@ -69,7 +80,7 @@ def _as_trial(job: Job, distributions: dict[str, BaseDistribution]) -> FrozenTri
         value=job.score if state.is_finished() else None,
         params=job.params,
         distributions={key: distributions[key] for key in job.params},
-        intermediate_values=intermediate_values(job.reports),
+        intermediate_values=_intermediate_values(job.reports),
         user_attrs={"state": job.state, "cause": job.cause},
     )
     trial.datetime_start = datetime.fromtimestamp(job.started)

@@ -3,34 +3,31 @@
 import random
 from collections.abc import Sequence
 
-from optuna.samplers import RandomSampler, TPESampler
+from optuna.samplers import BaseSampler, RandomSampler, TPESampler
 
 from dsrlm.config.settings import Settings
-from harness.record.types import Job, ranked
-from harness.search.replay import as_study, distributions_of
+from harness.record.types import Job
+from harness.search.cube import Cube
+from harness.search.forecast import Prior
+from harness.search.gp_sampler import ForecastSampler
+from harness.search.replay import as_study, distributions_of, history
 from harness.spec.schema import Search
-from harness.spec.space import Space, all_points
+from harness.spec.space import Space, all_points, brought_inside
 
-# TPE sees a bounded history, which keeps the cost of a suggestion flat.
-BEST_KEPT, LATEST_KEPT = 25, 50
-RANDOM_TRIALS = 6
-TPE_ATTEMPTS, RANDOM_ATTEMPTS = 3, 30
+TPE_RANDOM_TRIALS = 6
+MODEL_ATTEMPTS, RANDOM_ATTEMPTS = 3, 30
 
 
-def next_point(space: Space, start_from: Sequence[Settings], trials: Sequence[Job], search: Search) -> Settings | None:
+def next_point(cube: Cube, prior: Prior, trials: Sequence[Job], search: Search) -> Settings | None:
     """A point that no trial has had, or None when the space is used up."""
-    tried = [job.params for job in trials]
-    start = _untried_start(start_from, tried)
-    uses_tpe = search.sampler == "tpe"
-    study = as_study(space, _history(trials) if uses_tpe else [])
+    space, tried = cube.space, [job.params for job in trials]
+    start = _untried_start(prior.points, tried)
+    known = [] if search.sampler == "random" else history(trials)
+    study = as_study(space, [_for_tpe(space, job) for job in known] if search.sampler == "tpe" else known)
     rng = random.Random(f"{search.seed}/{len(trials)}")
-    for attempt in range(TPE_ATTEMPTS + RANDOM_ATTEMPTS):
-        seed = rng.getrandbits(32)
-        if uses_tpe and attempt < TPE_ATTEMPTS:
-            # The constant liar counts running trials as poor, which spreads those that run at once.
-            study.sampler = TPESampler(n_startup_trials=RANDOM_TRIALS, constant_liar=True, seed=seed)
-        else:
-            study.sampler = RandomSampler(seed)
+    for attempt in range(MODEL_ATTEMPTS + RANDOM_ATTEMPTS):
+        name = search.sampler if attempt < MODEL_ATTEMPTS else "random"
+        study.sampler = _sampler(name, cube, prior, rng.getrandbits(32))
         point = _point(space, study.ask(distributions_of(space)).params | start)
         if point not in tried:
             return point
@@ -39,25 +36,27 @@ def next_point(space: Space, start_from: Sequence[Settings], trials: Sequence[Jo
     return rng.choice(untried) if untried else None
 
 
-def _untried_start(start_from: Sequence[Settings], tried: Sequence[Settings]) -> Settings:
-    for point in start_from:
+def _sampler(name: str, cube: Cube, prior: Prior, seed: int) -> BaseSampler:
+    if name == "gp":
+        return ForecastSampler(cube, prior, seed)
+    if name == "tpe":
+        # The constant liar counts running trials as poor, which spreads those that run at once.
+        return TPESampler(n_startup_trials=TPE_RANDOM_TRIALS, constant_liar=True, seed=seed)
+    return RandomSampler(seed)
+
+
+def _untried_start(starts: Sequence[Settings], tried: Sequence[Settings]) -> Settings:
+    for point in starts:
         if not any(point.items() <= params.items() for params in tried):
             return point
     return {}
 
 
-def _history(trials: Sequence[Job]) -> list[Job]:
-    """The trials that TPE learns from. A failure that may be a worker's is not among them."""
-    settled = [job for job in trials if job.settled]
-    running = [job for job in trials if job.state == "running"]
-    kept = {job.number: job for job in (*ranked(settled)[:BEST_KEPT], *settled[-LATEST_KEPT:], *running)}
-    history = []
-    for job in kept.values():
-        if job.state in ("diverged", "failed"):
-            # TPE ignores a failed trial, and would go back to its region. One pruned at the start ranks last.
-            job = job.changed(state="pruned", reports=())
-        history.append(job)
-    return history
+def _for_tpe(space: Space, job: Job) -> Job:
+    if job.state in ("diverged", "failed"):
+        # TPE ignores a failed trial, and would go back to its region. One pruned at the start ranks last.
+        job = job.changed(state="pruned", reports=())
+    return job.changed(params=brought_inside(space, job.params))
 
 
 def _point(space: Space, values: Settings) -> Settings:

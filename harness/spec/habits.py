@@ -12,10 +12,10 @@ OUR_FORM = "loss.w2: {low: 0.01, high: 1, log: true}"
 SPEC_KEYS = {
     "parameters": f"Write space, with a line such as {OUR_FORM}",
     "params": f"Write space, with a line such as {OUR_FORM}",
-    "method": "Write search: {sampler: tpe} for bayes, or {sampler: random}. For a grid, give each setting a list",
+    "method": "Write search: {sampler: gp} for bayes, or {sampler: random}. For a grid, give each setting a list",
     "metric": "Remove it: a search always maximises val/accuracy",
     "direction": "Remove it: a search always maximises val/accuracy",
-    "early_terminate": "Write search: {pruner: halving}",
+    "early_terminate": "Write search: {pruner: promotion}",
     "run_cap": "Write search: {trials: N}",
     "n_trials": "Write search: {trials: N}",
     "trials": "Write search: {trials: N}",

@@ -28,6 +28,7 @@ class Arm:
     space: Space = field(default_factory=dict)
     start_from: Sequence[Settings] = ()
     base_space: Space = field(default_factory=dict)  # whose result it takes, having no space of its own
+    earlier_sweep: Path | None = None  # that its search learns from
 
     def written(self, point: Settings) -> Settings:
         """`point` is of its own space, or else of the base's."""

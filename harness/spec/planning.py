@@ -16,7 +16,7 @@ from dsrlm.utils.errors import UserError, in_context, suggest
 from harness.spec.plan import Arm, Plan
 from harness.spec.resources import Capacity, Resources, has_gpu, resources_of
 from harness.spec.schema import BASE, DICT_NAME, AblationSpec, AnySpec, Kind, Spec, locate, read_spec
-from harness.spec.space import FIXED_KEYS, check_start, corners, parse_space
+from harness.spec.space import FIXED_KEYS, SEED, check_start, corners, parse_space
 
 RESERVED_NAMES = (BASE, "report", "report.html", "arms.csv", "results.csv", "record.sqlite", "record.jsonl")
 MAX_NAME_BYTES = 80
@@ -46,6 +46,10 @@ def planner(
 
 def plan_sweep(spec: Spec, folder: Path, overrides: Settings, capacity: Capacity) -> Plan:
     base, resources = _base(spec, {}, folder, overrides, capacity)
+    if "seed_share" in spec.search.model_fields_set and spec.search.seed_share and SEED in base.space:
+        raise UserError(f"search.seed_share has no effect where the space searches {SEED}. Remove one.")
+    if (patience := spec.search.patience) and patience >= spec.search.trials:
+        raise UserError(f"search.patience has no effect, as {patience} is not below search.trials. Change one.")
     return _plan("sweep", spec, [base], (), resources, capacity)
 
 
@@ -65,8 +69,7 @@ def plan_ablation(
 ) -> Plan:
     stored = {}
     if spec.base_from:
-        places = [folder / user_path(spec.base_from), user_path(spec.base_from)]
-        stored = effective(read_config(next((place for place in places if place.exists()), places[1])))
+        stored = effective(read_config(_beside(folder, spec.base_from)))
     base, resources = _base(spec, stored, folder, overrides, capacity)
     if not spec.arms:
         raise UserError("arms is empty. Add one, as in no_anchor: {loss.anchor: 0}.")
@@ -84,10 +87,13 @@ def plan_ablation(
             with contextlib.suppress(UserError):  # it may need what only another machine has
                 unselected.append(_arm(name, written, base, folder))
     searches = spec.space is not None or any(map(_has_space, spec.arms.values()))
-    if spec.search.hours or (spec.search.model_fields_set and not searches):
+    if spec.search.hours or spec.search.patience or (spec.search.model_fields_set and not searches):
         raise UserError(
-            "search: an ablation takes it only for arms with a space, and without hours, so that budgets are equal"
+            "search: an ablation takes it only for arms with a space, and without hours or patience, "
+            "so that budgets are equal"
         )
+    if "seed_share" in spec.search.model_fields_set:
+        raise UserError("search.seed_share has no effect in an ablation, whose seeds are given. Remove it.")
     plan = _plan("ablation", spec, arms, _seeds(spec.seeds, base), resources, capacity)
     return replace(plan, arm_names=[BASE, *spec.arms], unselected=unselected)
 
@@ -127,10 +133,10 @@ def _select(lists: Sequence[str], names: Sequence[str]) -> list[str]:
 
 
 def _check_seed_is_free(spec: AblationSpec, base: Arm, overrides: Settings) -> None:
-    if "train.seed" in base.space:
+    if SEED in base.space:
         raise UserError("space: train.seed has no effect on an ablation's results, whose seeds are given. Remove it.")
     searches = base.space or any(map(_has_space, spec.arms.values()))
-    if isinstance(spec.seeds, list) and not searches and "train.seed" in {**flatten(spec.base), **overrides}:
+    if isinstance(spec.seeds, list) and not searches and SEED in {**flatten(spec.base), **overrides}:
         raise UserError("train.seed has no effect where seeds is a list. Remove one.")
 
 
@@ -156,9 +162,11 @@ def _base(spec: Spec, stored: Settings, folder: Path, overrides: Settings, capac
     space = parse_space(spec.space, folder, schema) if spec.space is not None else {}
     if clash := [key for key in overrides if key in space]:
         raise UserError(f"--set {clash[0]} would do nothing, as the space searches it. Remove it from one.")
-    starts = [check_start(space, anchor_paths(flatten(point), folder), schema) for point in spec.start_from]
+    points = [point for point in spec.start_from if isinstance(point, dict)]
+    starts = [check_start(space, anchor_paths(flatten(point), folder), schema) for point in points]
     backbone = GPU_BACKBONE if resources.gpus else CPU_BACKBONE
     arm = Arm(BASE, schema, {**stored, **own, "train.threads": resources.cpus}, backbone, {}, space, starts)
+    arm = replace(arm, earlier_sweep=_earlier_sweep(spec, folder))
 
     # As in a config file, what only --set leaves unused is dropped.
     unused_at = [unused_settings(schema.validate({**stored, **written, **point})) for point in corners(space)]
@@ -168,12 +176,29 @@ def _base(spec: Spec, stored: Settings, folder: Path, overrides: Settings, capac
     return arm, resources
 
 
+def _earlier_sweep(spec: Spec, folder: Path) -> Path | None:
+    names = [name for name in spec.start_from if not isinstance(name, dict)]
+    if not names:
+        return None
+    if len(names) > 1 or not isinstance(names[0], str) or not names[0].strip():
+        raise UserError("start_from takes points, such as {loss.w2: 0.1}, and the folder of at most one sweep")
+    if spec.space is None:
+        raise UserError("start_from has no effect without a space. Remove it.")
+    return _beside(folder, names[0]).resolve()
+
+
+def _beside(folder: Path, name: str) -> Path:
+    """Or else from the current folder."""
+    path = user_path(name)
+    return folder / path if (folder / path).exists() else path
+
+
 def _arm(name: str, written: dict[str, Any], base: Arm, folder: Path) -> Arm:
     if _has_space(written) and not isinstance(written["space"], dict):
         raise UserError("space must map settings to their ranges")
     space = parse_space(written["space"], folder, base.schema) if _has_space(written) else {}
     own = anchor_paths(flatten({key: value for key, value in written.items() if key != "space"}), folder)
-    if shared := [key for key in (*own, *space) if key in ("train.seed", *FIXED_KEYS)]:
+    if shared := [key for key in (*own, *space) if key in (SEED, *FIXED_KEYS)]:
         raise UserError(f"{shared[0]} is the same for all arms. Set it under base.")
     if twice := [key for key in own if key in space]:
         raise UserError(f"{twice[0]} would do nothing, as the arm's space searches it. Remove it from one.")

@@ -4,9 +4,9 @@ import importlib.resources
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
-from dsrlm.config.sections import Count, Name, Positive, Section, Seed, Weight
+from dsrlm.config.sections import Count, Name, Positive, Section, Seed, Share, Weight
 from dsrlm.config.settings import Settings, flatten
 from dsrlm.utils.errors import UserError, in_context, parse_as, suggest
 from dsrlm.utils.files import read_mapping
@@ -22,8 +22,10 @@ class Search(Section):
     trials: Count = 40
     hours: Positive | None = None
     seed: Seed = 0
-    sampler: Literal["tpe", "random"] = "tpe"
-    pruner: Literal["halving", "median", "none"] = "halving"
+    sampler: Literal["gp", "tpe", "random"] = "gp"
+    pruner: Literal["promotion", "halving", "median", "none"] = "promotion"
+    patience: Count | None = None
+    seed_share: Share = 0.25
 
 
 class ResourceRequest(Section):
@@ -37,10 +39,15 @@ class Spec(Section):
     name: Annotated[str, Field(min_length=1, max_length=100)]
     base: dict[str, Any] = {}
     space: dict[str, Any] | None = None
-    start_from: list[dict[str, Any]] = []
+    start_from: list[Any] = []  # points, and at most one folder
     search: Search = Search()
     resources: ResourceRequest = ResourceRequest()
     without_gpu: dict[str, Any] | None = None
+
+    @field_validator("start_from", mode="before")
+    @classmethod
+    def _as_list(cls, value: Any) -> Any:
+        return [value] if isinstance(value, str) else value
 
 
 class SweepSpec(Spec):

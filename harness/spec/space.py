@@ -15,6 +15,7 @@ from dsrlm.config.settings import PLUGINS, Settings, anchor_paths, flatten
 from dsrlm.utils.errors import UserError, in_context, parse_as
 from harness.spec.habits import check_dimension
 
+SEED, SEEDS = "train.seed", 2**32
 MAX_CHECKED_CORNERS = 256
 MAX_LISTED_POINTS = 20_000
 FIXED_KEYS = (PLUGINS, "data.task", "train.device", "train.threads")  # the same in all of a study's trainings
@@ -54,6 +55,14 @@ class Dimension:
             return value
         exact = Decimal(str(self.low)) + round((value - self.low) / self.step) * Decimal(str(self.step))
         return int(exact) if self.integer else float(exact)
+
+    def covering(self, values: Sequence[Any]) -> "Dimension":
+        if not (outside := list(dict.fromkeys(value for value in values if not self.contains(value)))):
+            return self
+        if self.choices:
+            return replace(self, choices=(*self.choices, *outside))
+        low, high = min(self.low, *outside), max(self.high, *outside)
+        return replace(self, low=low, high=high, log=self.log and low > 0, step=None)
 
     @property
     def corners(self) -> Sequence[Any]:
@@ -153,6 +162,30 @@ def check_start(space: Space, point: Settings, schema: Schema) -> Settings:
         if not space[key].applies(point):
             raise UserError(f"start_from: {key} is searched only under a condition ({space[key]}). State that too.")
     return {key: space[key].nearest(schema.check_value(key, value)) for key, value in point.items()}
+
+
+def holds(space: Space, point: Settings) -> bool:
+    """Whether a search of this space could have drawn the point."""
+    return all(
+        key in point and dimension.contains(point[key]) for key, dimension in space.items() if dimension.applies(point)
+    )
+
+
+def brought_inside(space: Space, point: Settings) -> Settings:
+    """With each number moved to the nearest in its range, and without what the space cannot have."""
+    inside: Settings = {}
+    for key, dimension in space.items():
+        value = point.get(key)
+        if not dimension.choices and isinstance(value, int | float):
+            value = dimension.nearest(min(max(value, dimension.low), dimension.high))
+        if key in point and dimension.applies(inside) and dimension.contains(value):
+            inside[key] = value
+    return inside
+
+
+def covering(space: Space, points: Sequence[Settings]) -> Space:
+    """The space, widened until it contains the points' values."""
+    return {key: one.covering([point[key] for point in points if key in point]) for key, one in space.items()}
 
 
 def corners(space: Space) -> list[Settings]:

@@ -7,9 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from dsrlm.config.settings import PATH_KEYS, Settings
-from harness.spec.space import Dimension, Space
-
-SEED = "train.seed"
+from harness.spec.space import SEED, Dimension, Space
 
 
 class Variant(NamedTuple):

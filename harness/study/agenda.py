@@ -8,44 +8,42 @@ from dsrlm.utils.errors import UserError
 from dsrlm.utils.process import forget_files
 from harness.record.storage import Record
 from harness.record.types import Job, ranked
-from harness.search.sampler import next_point
 from harness.spec.plan import Arm, Plan
 from harness.spec.schema import BASE
-from harness.spec.space import all_points
+from harness.spec.space import SEED
 from harness.study.comparability import Inputs
+from harness.study.search import ArmSearch
 
 
 class Agenda:
     def __init__(self, plan: Plan, record: Record, inputs: Inputs) -> None:
         self.plan, self.record, self.inputs = plan, record, inputs
-        self._budgets = {arm.name: self._budget(arm) for arm in plan.arms}
+        self.searches = {arm.name: ArmSearch(plan, arm, record) for arm in plan.arms if arm.space}
         self._seed_jobs: dict[str, Job] = {}  # what an arm's seeds share, once its search is over
+        self._tie_breakers: list[Job] = []  # the seeds that a sweep's tied leaders still need
 
     def size(self) -> int:
-        return sum(self.trials_left(arm) + len(self._seeds_left(arm)) for arm in self.plan.arms)
-
-    def trials_left(self, arm: Arm) -> int:
-        return max(0, self._budgets[arm.name] - len(self.record.select("trial", arm.name))) if arm.space else 0
+        trials = sum(search.trials_left() for search in self.searches.values())
+        return trials + len(self._tie_breakers) + sum(len(self._seeds_left(arm)) for arm in self.plan.arms)
 
     def next_job(self) -> Job | None:
         """It is `failed` at once if its settings lie between the corners that the plan checked, and cannot be."""
-        for arm in self.plan.arms:
-            if self.trials_left(arm):
-                trials = self.record.select("trial", arm.name)
-                params = next_point(arm.space, arm.start_from, trials, self.plan.search)
-                if params is not None:
-                    return self._with_settings(Job(arm=arm.name, kind="trial", number=len(trials)), arm, params)
-                self._budgets[arm.name] = len(trials)
+        for name, search in self.searches.items():
+            if search.trials_left() and (params := search.next_point()) is not None:
+                return self._with_settings(Job(arm=name, kind="trial", number=len(search.trials())), search.arm, params)
+        if self._tie_breakers:
+            return self._tie_breakers.pop(0)
         # Seed by seed, so that a half-finished ablation already compares all its arms.
         seeds_left = {arm.name: self._seeds_left(arm) for arm in self.plan.arms}
         for seed, name in itertools.product(self.plan.seeds, seeds_left):
             if seed in seeds_left[name]:
-                job = self._seed_jobs[name]
-                return job.changed(number=seed, settings={**job.settings, "train.seed": seed} if job.settings else {})
+                return _with_seed(self._seed_jobs[name], seed)
         return None
 
     def close_searches(self, unfinished: set[str]) -> None:
         """Fixes the seeds' settings of each arm whose search is over. `unfinished` are the keys of jobs under way."""
+        if self.plan.kind == "sweep":
+            self._tie_breakers = self._seeds_of_tied_leaders() if self._is_over(self.plan.arms[0], unfinished) else []
         if not self.plan.seeds:
             return
         for arm in self.plan.arms:
@@ -54,9 +52,7 @@ class Agenda:
                 continue
             searched = arm if arm.space else self.plan.arms[0]
             trials = self.record.select("trial", searched.name)
-            if self.trials_left(searched) or any(job.key in unfinished for job in trials):
-                continue
-            if searched.space and not ranked(trials):
+            if not self._is_over(searched, unfinished) or (searched.space and not ranked(trials)):
                 continue
             params = ranked(trials)[0].params if searched.space else {}
             job = self._seed_jobs[arm.name] = self._with_settings(Job(arm=arm.name, kind="seed", number=0), arm, params)
@@ -64,10 +60,21 @@ class Agenda:
                 arms = self.record.metadata.arms
                 self.record.update(arms={**arms, arm.name: arms[arm.name].changed(equals_base=True)})
 
-    def _budget(self, arm: Arm) -> int:
-        points = all_points(arm.space) if arm.space else None
-        different = len({frozenset(point.items()) for point in points}) if points else self.plan.search.trials
-        return min(different, self.plan.search.trials)
+    def is_closed(self, arm: str) -> bool:
+        """Whether its seeds have their settings, so that its search can never go on."""
+        return arm in self._seed_jobs
+
+    def _is_over(self, arm: Arm, unfinished: set[str]) -> bool:
+        search = self.searches.get(arm.name)
+        return not search or not (search.trials_left() or any(job.key in unfinished for job in search.trials()))
+
+    def _seeds_of_tied_leaders(self) -> list[Job]:
+        jobs = []
+        for trial, seed in self.searches[BASE].further_seeds():
+            job = Job(arm=BASE, kind="seed", number=seed, of_trial=trial.number)
+            if job.key not in self.record.jobs:
+                jobs.append(_with_seed(self._with_settings(job, self.plan.arms[0], trial.params), seed))
+        return jobs
 
     def _seeds_left(self, arm: Arm) -> list[int]:
         if arm.name not in self._seed_jobs or self.record.metadata.arms[arm.name].equals_base:
@@ -91,3 +98,7 @@ class Agenda:
         if not arm.space:  # of the base's result, only what this arm takes
             params = {key: value for key, value in params.items() if settings.get(key) == value}
         return job.changed(params=params, settings=settings)
+
+
+def _with_seed(job: Job, seed: int) -> Job:
+    return job.changed(number=seed, settings={**job.settings, SEED: seed} if job.settings else {})

@@ -5,6 +5,7 @@ import itertools
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
+from typing import NoReturn
 
 from dsrlm.config.sections import Config, Data
 from dsrlm.config.settings import (
@@ -29,7 +30,8 @@ from harness.record.migration import format_1_changes
 from harness.record.storage import Record
 from harness.record.types import ArmRecord
 from harness.spec.plan import Arm, Plan
-from harness.spec.schema import BASE
+from harness.spec.resizing import has_same_settings, merged, moved, new_places
+from harness.spec.schema import BASE, Search
 from harness.spec.space import Space
 
 ONE_VALIDATION = "a trial validates only once, at its end. Raise train.validations or train.epochs to prune"
@@ -134,11 +136,11 @@ def adopt(record: Record, plan: Plan, inputs: Inputs, planned: dict[str, ArmReco
     for arm in (*plan.arms, *(arm for arm in plan.unselected if arm.name in with_results)):
         now = planned.get(arm.name) or describe(plan, arm, inputs)
         changes = _changes(record, arm, arms[arm.name], now) if arm.name in arms else []
+        if arm.name in with_results and (changes or arms[arm.name].explored) and _is_resized(plan, arms[arm.name]):
+            arms[arm.name] = _resize(record, plan, inputs)
+            continue
         if changes and (arm.name in with_results or (arm.name == BASE and with_results)):
-            what = f"the arm {arm.name}" if plan.kind in ("ablation", "effects") else f"this {plan.kind}"
-            rename = "rename the arm, " if plan.kind == "ablation" and arm.name != BASE else ""
-            remedy = f"Undo the change, {rename}or choose another --out"
-            raise UserError("\n  ".join([f"{record.folder} holds other results for {what}. {remedy}:", *changes]))
+            _refuse(record, plan, arm, changes)
         # What failed or diverged at once says nothing of a plugin that has been mended since.
         if changes or (arm.name not in with_results and has_other_plugins(record, plan)):
             for job in [job for job in record.jobs.values() if job.arm == arm.name]:
@@ -157,10 +159,68 @@ def adopt(record: Record, plan: Plan, inputs: Inputs, planned: dict[str, ArmReco
 
 def check_unchanged(sweep: Record, plan: Plan, inputs: Inputs) -> None:
     """Refuses what the sweep's own command would. `plan` is made from its record, so says nothing of the search."""
-    now = describe(plan, plan.arms[0], inputs)
+    now = _over_explored_space(plan, sweep.metadata.arms[BASE], inputs)
     now = now.changed(signature={key: value for key, value in now.signature.items() if not key.startswith("search.")})
     if changes := _changes(sweep, plan.arms[0], sweep.metadata.arms[BASE], now):
         raise UserError("\n  ".join(["it ran on other inputs. Undo the change:", *changes]))
+
+
+def with_stored_search(plan: Plan, record: Record) -> Plan:
+    """A study goes on with the search that it has had, unless its spec names another."""
+    if not record.arms_with_results():
+        return plan
+    stored: Settings = {"seed_share": record.metadata.seed_share}
+    for arm in record.metadata.arms.values():
+        stored |= {
+            name: arm.signature[key] for name in ("sampler", "pruner") if (key := f"search.{name}") in arm.signature
+        }
+    kept = {name: value for name, value in stored.items() if name not in plan.search.model_fields_set}
+    # Constructed anew, so that what is kept does not count as named.
+    search = Search.model_construct(plan.search.model_fields_set, **plan.search.model_dump() | kept)
+    return replace(plan, search=search)
+
+
+def _refuse(record: Record, plan: Plan, arm: Arm, changes: list[str]) -> NoReturn:
+    what = f"the arm {arm.name}" if plan.kind in ("ablation", "effects") else f"this {plan.kind}"
+    rename = "rename the arm, " if plan.kind == "ablation" and arm.name != BASE else ""
+    remedy = f"Undo the change, {rename}or choose another --out"
+    raise UserError("\n  ".join([f"{record.folder} holds other results for {what}. {remedy}:", *changes]))
+
+
+def _is_resized(plan: Plan, stored: ArmRecord) -> bool:
+    """Only a sweep's space can change, as an ablation's seeds have been trained with its search's result."""
+    space = plan.arms[0].space
+    is_other = bool(stored.explored) or space != stored.space
+    return plan.kind == "sweep" and is_other and has_same_settings(stored.explored or stored.space, space)
+
+
+def _over_explored_space(plan: Plan, stored: ArmRecord, inputs: Inputs) -> ArmRecord:
+    """What the stored trials would run with now. A file that was once a choice counts still, as its trials stay."""
+    arm = replace(plan.arms[0], space=stored.explored or stored.space)
+    return describe(plan, arm, inputs).changed(space=stored.space)
+
+
+def _resize(record: Record, plan: Plan, inputs: Inputs) -> ArmRecord:
+    """The sweep's arm with its new space, if all else is as it was."""
+    [arm], stored = plan.arms, record.metadata.arms[BASE]
+    places = new_places(stored.explored or stored.space, arm.space)
+    stored = stored.changed(space=moved(stored.space, places), explored=moved(stored.explored, places))
+    _move_jobs(record, arm, places)
+    with in_context("the sweep's earlier space"):
+        then = _over_explored_space(plan, stored, inputs)
+    if changes := _changes(record, arm, stored, then):
+        _refuse(record, plan, arm, changes)
+    explored = merged(stored.explored or stored.space, arm.space)
+    now = describe(plan, replace(arm, space=explored), inputs)
+    for job in list(record.jobs.values()):
+        if job.state == "running" and not job.lies_in(arm.space):
+            record.amend(job.cut_off())
+    return now.changed(
+        identity=stored.identity | now.identity,
+        space=arm.space,
+        explored=explored,
+        space_since=stored.space_since if arm.space == stored.space else len(record.select("trial")),
+    )
 
 
 def _carry_over(record: Record, arm: Arm, stored: ArmRecord, now: ArmRecord) -> ArmRecord:
@@ -173,12 +233,16 @@ def _carry_over(record: Record, arm: Arm, stored: ArmRecord, now: ArmRecord) -> 
         for old, new in zip(before[key].choices, after[key].choices, strict=False)
         if old is not None
     }
+    _move_jobs(record, arm, places)
+    # A dry run may not have seen every part of the identity.
+    return now.changed(identity=stored.identity | now.identity, equals_base=stored.equals_base)
+
+
+def _move_jobs(record: Record, arm: Arm, places: dict[str, str]) -> None:
     for job in [job for job in record.jobs.values() if job.arm == arm.name]:
         params = {key: places.get(value, value) if key in PATH_KEYS else value for key, value in job.params.items()}
         if params != job.params:
             record.amend(job.changed(params=params))
-    # A dry run may not have seen every part of the identity.
-    return now.changed(identity=stored.identity | now.identity, equals_base=stored.equals_base)
 
 
 def _without_places(space: Space) -> Space:

@@ -1,9 +1,9 @@
 """Which job a worker gets, and what each result means for the record. It knows nothing of Ray."""
 
+import math
 import threading
 import time
 from collections.abc import Callable, Sequence
-from enum import Enum
 
 from dsrlm.training import pacing
 from dsrlm.training.disk import Disk, commit
@@ -15,9 +15,10 @@ from dsrlm.utils.errors import UserError
 from dsrlm.utils.files import write_atomically
 from dsrlm.utils.redaction import redact
 from harness.record import artifacts
+from harness.record.leaders import leaders
 from harness.record.storage import Record
 from harness.record.types import Job, WorkerInfo, ranked
-from harness.search.pruner import should_prune
+from harness.search.strategy import Decision
 from harness.spec.plan import Plan
 from harness.spec.resources import Usage
 from harness.spec.schema import BASE
@@ -30,14 +31,6 @@ CLOCK_SAVED_EVERY = 5.0
 ERROR_FILE = "error.txt"
 
 
-class Decision(Enum):
-    """What becomes of a trial after a result."""
-
-    CONTINUE = "continue"
-    PAUSE = "pause"  # it gives up its worker, and keeps its checkpoint for `Controller.promote`
-    STOP = "stop"
-
-
 class Controller:
     def __init__(self, plan: Plan, record: Record, inputs: Inputs, say: Callable[[str], object]) -> None:
         """Changes no file, so that a dry run can ask what is left to do."""
@@ -48,7 +41,7 @@ class Controller:
         self.packing = Packing(plan.resources, plan.packs_gpus, plan.capacity)
         self.active: dict[str, WorkerInfo | None] = {}  # by key; None while its worker is being started
         self.interrupted = threading.Event()  # once set, the running jobs save their state, and no other starts
-        self._pausing: set[str] = set()  # the keys of the jobs that are saving their state for a pause
+        self._promoted: list[Job] = []  # for each search, the paused trial that is to go on next
         self._checkpoint_seconds = pacing.chosen_seconds()
         self._damaged: dict[str, str] = {}  # by key, what is wrong with its files
         self._restarted: set[str] = set()
@@ -62,7 +55,7 @@ class Controller:
         if self.interrupted.is_set() or self.out_of_time():
             return len(self._in_time())
         new = self.agenda.size()
-        return 0 if new and self.policy.halted else len(self._waiting) + new
+        return 0 if new and self.policy.halted else len(self._waiting) + len(self._promoted) + new
 
     def finished(self) -> bool:
         """A job that is cut off is waited for only if it has a state to save."""
@@ -73,7 +66,7 @@ class Controller:
 
     def must_stop(self, key: str) -> bool:
         """Whether its worker is to save its state now, and end with the result `stopped`."""
-        return key in self._pausing or self._is_cut_off(key)
+        return self.record.jobs[key].awaits_promotion or self._is_cut_off(key)
 
     def take(self, worker: WorkerInfo | None) -> Job | None:
         """The job for a free slot. `worker` is the one that is idle there, if any."""
@@ -81,8 +74,13 @@ class Controller:
         if job is None:
             return None
         self.active[job.key] = worker
+        job = self._save(job)
+        if job.kind == "trial":
+            self._look_ahead()  # another worker may be free too
+        elif job.kind == "seed":
+            self._prune_closed_searches()
         self.packing.expect(len(self.active) + self.demand())
-        return self._save(job)
+        return job
 
     def start(self, key: str, worker: WorkerInfo) -> bool:
         """The job has reached this worker. False if the worker's GPU or node rests, so that the job waits again."""
@@ -143,7 +141,7 @@ class Controller:
         # Repeated steps are no progress, or a job that always fails after them would be tried for ever.
         if result.status != "running" or not result.report or result.report.progress > job.passed:
             job = self.policy.progressed(job, self._worker_of(key))
-        job = job.changed(state=result.status, note=result.note)
+        job = job.changed(state=result.status, note=result.note, awaits_promotion=False)
         if result.report:
             job = job.changed(
                 reports=(*job.reports, result.report),
@@ -154,10 +152,10 @@ class Controller:
             )
         decision = self.judge(job) if job.state == "running" else Decision.STOP
         if decision is Decision.PAUSE:
-            self._pausing.add(key)  # the pause comes with its checkpoint
+            job = job.changed(awaits_promotion=True)  # the pause comes with its checkpoint
             decision = Decision.CONTINUE
         elif decision is Decision.STOP and job.state == "running":
-            job = job.changed(state="pruned")
+            job = job.pruned()
         if result.files:
             commit(self.record.folder_of(job), result.files)
             artifacts.drop_unwanted_weights(self.record, job)
@@ -174,8 +172,10 @@ class Controller:
         if result.checkpoint:
             job = job.changed(unsaved=0)
             result.checkpoint.replace(artifacts.checkpoint_of(self.record, job))
-        if result.status == "stopped" and job.key in self._pausing:
-            self._save(job.changed(state="pruned", paused=True, awaits_promotion=True))
+        if result.status == "stopped" and job.awaits_promotion:
+            self._save(job.awaiting_promotion())
+            for other in self.agenda.searches[job.arm].surplus():
+                self._save(other.pruned())
             del self.active[job.key]
             self._look_ahead()
             return Decision.PAUSE
@@ -199,14 +199,9 @@ class Controller:
         """Of a job that has just reported, and has further to go."""
         if job.kind != "trial" or job.reports[-1].progress <= job.passed:
             return Decision.CONTINUE
-        rivals = [other for other in self.record.select("trial", job.arm) if other.key != job.key]
-        return Decision.STOP if should_prune(job.reports, rivals, self.plan.search.pruner) else Decision.CONTINUE
-
-    def promote(self, key: str) -> None:
-        """Asks for a trial that `judge` has paused. It goes on from its checkpoint, ahead of any new one."""
-        if self.record.jobs[key].awaits_promotion:
-            self._waiting.append(key)
-            self._save(self.record.jobs[key].changed(awaits_promotion=False))
+        search = self.agenda.searches[job.arm]
+        search.review(self._seconds_left(), job)
+        return search.judge(job)
 
     def release(self, key: str) -> None:
         """The job waits for another worker, through no fault of its own."""
@@ -247,11 +242,13 @@ class Controller:
 
     def out_of_time(self) -> bool:
         """`search.hours` counts all the runs of a sweep together."""
-        running = time.monotonic() - self._clock
-        seconds = self.record.metadata.seconds + running
-        if running > CLOCK_SAVED_EVERY:
+        if time.monotonic() - self._clock > CLOCK_SAVED_EVERY:
             self.save_clock()
-        return bool(self.plan.search.hours and seconds >= self.plan.search.hours * 3600)
+        return self._seconds_left() <= 0
+
+    def _seconds_left(self) -> float:
+        spent = self.record.metadata.seconds + time.monotonic() - self._clock
+        return (self.plan.search.hours or math.inf) * 3600 - spent
 
     def save_clock(self) -> None:
         now = time.monotonic()
@@ -271,7 +268,7 @@ class Controller:
         unfinished = [job for job in unfinished if job.state == "running"]
         if self.out_of_time():
             for job in unfinished:
-                self._save(job.changed(state="pruned", paused=True, note=""))
+                self._save(job.cut_off())
         elif self.policy.halted and self.agenda.size():
             for job in unfinished:
                 if job.note:
@@ -299,6 +296,8 @@ class Controller:
             return self._resume(suspects[0])
         if len(waiting) > len(suspects):
             return self._resume(waiting[0])
+        if self._promoted:
+            return self._resume(self._promoted[0])
         # An untried worker proves itself on a new job, if there is one.
         if job := self._new_job():
             return job
@@ -328,6 +327,10 @@ class Controller:
         """Whether an earlier command left work on this job."""
         if job.arm not in (arm.name for arm in self.plan.arms) or job.kind == "reference" or not job.settings:
             return False
+        if self.plan.kind == "sweep" and not job.lies_in(self.plan.arms[0].space):
+            return False
+        if job.of_trial is not None:  # only its score counts, which is in the record
+            return job.state not in ("complete", "diverged")
         if job.kind == "seed":
             if job.number not in self.plan.seeds or self.record.metadata.arms[job.arm].equals_base:
                 return False
@@ -337,8 +340,8 @@ class Controller:
                 return self._find_damage(job, tested, with_weights=self.plan.kind == "final")
             return job.state != "diverged"  # an arm needs every seed
         if job.state != "failed":
-            return not job.settled and not job.awaits_promotion
-        if self.record.select("seed", None if job.arm == BASE else job.arm):
+            return not job.settled and not (job.paused and job.awaits_promotion)
+        if self.plan.seeds and self.record.select("seed", None if job.arm == BASE else job.arm):
             return False  # seeds have been trained with the search's result, so it must stand
         return not job.own_fault or not ranked(self.record.select("trial", job.arm))
 
@@ -348,13 +351,18 @@ class Controller:
         return bool(fault)
 
     def _look_ahead(self) -> None:
-        """At the end of a search comes its seeds' turn, or its winner's test, which needs the winner's files."""
-        self.agenda.close_searches({*self.active, *self._waiting})
+        """Chooses the next promotions. After a search come its seeds, and its winner's test, which needs its files."""
+        self._promoted = []
+        for name, search in self.agenda.searches.items():
+            search.review(self._seconds_left())
+            if not self.agenda.is_closed(name) and (job := search.promoted(set(self._waiting))):
+                self._promoted.append(job)
+        self.agenda.close_searches({*self.active, *self._waiting, *(job.key for job in self._promoted)})
         if self.plan.kind != "sweep" or self.active or self.demand() or self.record.select("test"):
             return
         if self.interrupted.is_set() or (self.agenda.size() and not self.out_of_time()):  # or it has halted
             return
-        for leader in ranked(self.record.select("trial"))[:1]:
+        for leader in leaders(self.record)[:1]:
             if not leader.metrics or leader.key in self._waiting or artifacts.tested_winner(self.record):
                 return
             if not self._find_damage(leader, tested=False, with_weights=True):
@@ -363,9 +371,15 @@ class Controller:
             elif leader.key not in self._restarted:
                 self._waiting.append(leader.key)
 
+    def _prune_closed_searches(self) -> None:
+        for name, search in self.agenda.searches.items():
+            for job in search.trials() if self.agenda.is_closed(name) else ():
+                if job.paused:
+                    self._save(job.pruned())
+
     def _resume(self, job: Job) -> Job:
-        self._waiting.remove(job.key)
-        self._pausing.discard(job.key)
+        if job.key in self._waiting:
+            self._waiting.remove(job.key)
         if job.state == "failed":
             job = failures.another_chance(job)
         if fault := self._damaged.pop(job.key, ""):
@@ -376,7 +390,7 @@ class Controller:
         if job.unsaved:
             last, job = job.reports[-1].step, job.rewound()
             self.say(f"{job.name}: it had come to step {last}, and repeats what came after its last checkpoint.")
-        return job.changed(state="running", paused=False, note="")
+        return job.resumed()
 
     def _new_job(self) -> Job | None:
         while (job := self.agenda.next_job()) and job.state == "failed":

@@ -16,13 +16,13 @@ from harness.record.types import Job
 from harness.spec.plan import NOT_SEARCHED, Arm, Origin, Plan
 from harness.spec.resources import Capacity, has_gpu, resources_of
 from harness.spec.schema import BASE, ResourceRequest, Search
+from harness.spec.space import SEEDS
 from harness.spec.variants import variants
 from harness.study import comparability
 from harness.study.comparability import Inputs
 
 # The winner was chosen for its luck with its own seed and the next few, which would make every variant look worse.
 SEED_OFFSET = 1000
-SEEDS = 2**32
 OF_THE_MACHINE = ("train.device", "train.threads", PRECISION)  # a trial's settings hold what these came to
 
 

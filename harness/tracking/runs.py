@@ -115,6 +115,8 @@ def _of_job(record: Record, job: Job, live: bool) -> Wanted:
 
 def _job_run(record: Record, job: Job, state: str, parent: str, revision: str) -> Run:
     name = f"{job.kind}-{job.number}" if parent == ROOT else f"{job.arm} {job.kind}-{job.number}"
+    if job.of_trial is not None:
+        name = f"trial-{job.of_trial} {name}"
     error = redact(job.note).strip() if STATUS[state] == "FAILED" else ""
     tags = {"kind": job.kind, "state": state, "arm": job.arm, "without_gpu": record.metadata.without_gpu}
     tags[REWINDS] = job.rewinds or None

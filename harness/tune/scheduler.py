@@ -14,8 +14,8 @@ from dsrlm.training.interruption import GRACE_SECONDS
 from dsrlm.training.types import TrialResult
 from dsrlm.utils.machine import GIB
 from harness.record.types import Training, WorkerInfo
+from harness.search.strategy import Decision
 from harness.spec.resources import Usage
-from harness.study.controller import Decision
 from harness.tune.cluster import is_alive
 from harness.tune.searcher import StudySearcher
 from harness.tune.store import Store
@@ -89,11 +89,17 @@ class StudyScheduler(FIFOScheduler):
             elif not self.controller.policy.is_resting(worker):
                 self.searcher.idle_worker = self.resting.pop(trial)
                 tune_controller.stop_trial(trial)
+        for key in [key for key in self.searcher.paused if not self._may_go_on(key)]:
+            with contextlib.redirect_stdout(None):
+                tune_controller.stop_trial(self.searcher.paused.pop(key))
         if not self.searcher.promoted:
             return None
         trial = self.searcher.promoted.pop()
         self.starting[trial] = time.monotonic()
         return trial
+
+    def _may_go_on(self, key: str) -> bool:
+        return not self.controller.record.jobs[key].settled
 
     def _start(self, trial: Trial, worker: WorkerInfo) -> Any:
         if worker == self.searcher.idle_worker:

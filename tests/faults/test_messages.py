@@ -35,7 +35,7 @@ def test_the_habits_of_wandb_and_hydra_get_our_form(tmp_path, space, hint):
 
 def test_a_whole_wandb_spec_gets_a_hint_for_each_part(tmp_path):
     output = dry_run(tmp_path, "method: bayes\nmetric: {name: loss}\nparameters: {lr: {min: 0, max: 1}}", code=2)
-    assert "sampler: tpe" in output and "val/accuracy" in output and "Write space" in output
+    assert "sampler: gp" in output and "val/accuracy" in output and "Write space" in output
 
 
 @pytest.mark.parametrize(
@@ -66,7 +66,7 @@ def test_a_nested_space_with_steps_is_searched_on_its_grid(tmp_path):
 
 def test_a_pruner_that_cannot_act_is_not_announced_and_not_accepted(tmp_path):
     once = ("--set", "train.epochs=0.2")
-    assert "pruner=halving" in dry_run(tmp_path, GRAPH_SWEEP)
+    assert "pruner=promotion" in dry_run(tmp_path, GRAPH_SWEEP)
     assert "pruner=none, as a trial validates only once" in dry_run(tmp_path, GRAPH_SWEEP, *once)
     assert "search.pruner has no effect" in dry_run(tmp_path, GRAPH_SWEEP + "search: {pruner: median}", *once, code=2)
 

@@ -16,7 +16,7 @@ from dsrlm.training.loop import run_training
 from dsrlm.training.progress import Report
 from dsrlm.training.types import TrialResult
 from dsrlm.utils.machine import GIB
-from harness.study.controller import Decision
+from harness.search.strategy import Decision
 from harness.tune import usage
 from harness.tune.cluster import connect
 from tests.harness.test_controller import controller_for
@@ -111,11 +111,9 @@ def pausing(folder):
         def on_result(trial, result):
             states.append((trial.trial_id, trial.status))
             node_ids.add(result["worker"].node)
-            if trial.status == "PAUSED":
-                if len(controller.record.jobs[trial.config["key"]].reports) == 2:
-                    kill_tree(first.pid)
-                    nodes.add_node(cpus=1)
-                controller.promote(trial.config["key"])
+            if trial.status == "PAUSED" and len(controller.record.jobs[trial.config["key"]].reports) == 2:
+                kill_tree(first.pid)
+                nodes.add_node(cpus=1)
 
         os.environ.update(nodes.environment)
         with connect(nodes.address):

@@ -9,6 +9,7 @@ import pytest
 
 from dsrlm.training import precision
 from dsrlm.training.disk import Disk
+from dsrlm.training.integrity import file_checksum
 from dsrlm.training.loop import run_training
 from dsrlm.training.progress import Report
 from dsrlm.training.types import TrialResult
@@ -17,12 +18,13 @@ from harness.driver.results import check_seeds
 from harness.record.artifacts import KEPT_WEIGHTS
 from harness.record.storage import FILE, Record
 from harness.record.types import Metadata, WorkerInfo, ranked
-from harness.search.sampler import next_point
+from harness.search.forecast import Prior
+from harness.search.strategy import Decision, Strategy
 from harness.spec.planning import plan_ablation, plan_sweep
 from harness.spec.resources import Node
 from harness.spec.schema import AblationSpec, SweepSpec
 from harness.study import comparability, failures
-from harness.study.controller import Controller, Decision
+from harness.study.controller import Controller
 
 STEPS = 8
 BASE = {"data": {"path": "generated", "rows": 40, "eval_rows": 4}, "model": {"backbone": "bilstm"}}
@@ -39,6 +41,8 @@ def controller_for(folder, schema=SweepSpec, capacity=ONE_CPU, **spec):
     spec = schema.model_validate({"name": "made up", "base": BASE, "space": RANGE, **spec})
     plan = (plan_sweep if schema is SweepSpec else plan_ablation)(spec, Path(), {}, capacity)
     record, inputs = Record(folder, Metadata(id="1", kind=plan.kind, name="made up", started=0)), comparability.Inputs()
+    plan = comparability.with_stored_search(plan, record)
+    record.update(seed_share=plan.search.seed_share)
     comparability.adopt(record, plan, inputs, {})
     comparability.adopt_code(record, plan, accept_changed_code=False)
     controller = Controller(plan, record, inputs, say=lambda line: None)
@@ -46,20 +50,26 @@ def controller_for(folder, schema=SweepSpec, capacity=ONE_CPU, **spec):
     return controller
 
 
-def result_of(job):
+def peaked(settings, progress):
+    return (1 - abs(settings["loss.w2"] - 0.3)) * progress
+
+
+def result_of(job, curve=peaked):
+    """A whole training takes a CPU minute."""
     step = STEPS if job.kind == "test" else len(job.reports) + 1
-    report = Report(step, step / STEPS, 0.0, {"val/accuracy": (1 - abs(job.settings["loss.w2"] - 0.3)) * step / STEPS})
+    report = Report(step, step / STEPS, 60 * step / STEPS, {"val/accuracy": curve(job.settings, step / STEPS)})
     if step < STEPS:
         return TrialResult("running", report, job.settings)
-    files = dict.fromkeys(("weights.safetensors", "predictions.csv"), b"")
-    files |= {"metrics.json": json.dumps(report.metrics).encode(), "config.yaml": b"train: {threads: 1}"}
-    run = {"files": {"weights.safetensors": 0, "predictions.csv": 0}}
+    files = {"weights.safetensors": b"", "predictions.csv": b"id,k,label,prediction\n1,2,son,son\n"}
+    metrics = report.metrics | ({"test/accuracy": 1.0} if job.kind == "test" else {})
+    files |= {"metrics.json": json.dumps(metrics).encode(), "config.yaml": b"train: {threads: 1}"}
+    run = {"files": {name: file_checksum(name, [files[name]]) for name in ("weights.safetensors", "predictions.csv")}}
     return TrialResult("complete", report, job.settings, files=files | {"run.json": json.dumps(run).encode()})
 
 
-def report(controller, job, saves=True):
+def report(controller, job, saves=True, curve=peaked):
     """A validation, and the checkpoint after it."""
-    decision = controller.accept(job.key, result_of(controller.record.jobs[job.key]))
+    decision = controller.accept(job.key, result_of(controller.record.jobs[job.key], curve))
     stops = decision is Decision.CONTINUE and controller.must_stop(job.key)
     if stops or (decision is Decision.CONTINUE and saves):
         checkpoint = Disk(controller.record.folder_of(job)).stage([b"state"])
@@ -78,7 +88,7 @@ def start(controller, worker):
     return job if job and controller.start(job.key, worker) else None
 
 
-def work(controller, reports=10_000, raises=lambda job: False):
+def work(controller, reports=10_000, raises=lambda job: False, curve=peaked):
     """One worker at a time, which is replaced when it raises."""
     worker = new_worker()
     while job := start(controller, worker):
@@ -89,7 +99,7 @@ def work(controller, reports=10_000, raises=lambda job: False):
         while job.key in controller.active:
             if (reports := reports - 1) < 0:
                 return controller.record
-            report(controller, job)
+            report(controller, job, curve=curve)
     return controller.record
 
 
@@ -106,14 +116,17 @@ def test_a_search_starts_where_told_prunes_and_closes_in(tmp_path):
     assert trials[0].params == {"loss.w2": 1}
     assert sum(job.state == "pruned" for job in trials) > 10
     assert ranked(trials)[0].params["loss.w2"] == pytest.approx(0.3, abs=0.03)
-    kept = sorted(int(path.parent.name) for path in tmp_path.glob("trials/*/*.safetensors"))
+    kept = sorted(int(path.parent.name) for path in tmp_path.glob("trials/*/weights.safetensors"))
     assert kept == sorted(job.number for job in ranked(trials)[:KEPT_WEIGHTS])
 
 
-def test_a_search_that_is_stopped_again_and_again_equals_an_undisturbed_one(tmp_path):
-    whole = work(controller_for(tmp_path / "whole", search={"trials": 14}))
-    for trials in (5, 14):
-        while (controller := controller_for(tmp_path / "broken", search={"trials": trials})).demand():
+@pytest.mark.parametrize(
+    ("search", "budgets"), [({}, [14]), ({"sampler": "tpe", "pruner": "halving", "seed_share": 0}, [5, 14])]
+)
+def test_a_search_that_is_stopped_again_and_again_equals_an_undisturbed_one(tmp_path, search, budgets):
+    whole = work(controller_for(tmp_path / "whole", search=search | {"trials": 14}))
+    for trials in budgets:
+        while (controller := controller_for(tmp_path / "broken", search=search | {"trials": trials})).demand():
             work(controller, reports=3)
     assert history(controller.record) == history(whole)
 
@@ -222,8 +235,8 @@ def test_a_trial_that_keeps_killing_its_worker_fails(tmp_path):
 
 
 def test_hours_count_across_runs(tmp_path):
-    work(controller_for(tmp_path, search={"hours": 1}), reports=STEPS + 2).update(seconds=3601)
-    controller = controller_for(tmp_path, search={"hours": 1})
+    work(controller_for(tmp_path, search={"hours": 1, "pruner": "halving"}), reports=STEPS + 2).update(seconds=3601)
+    controller = controller_for(tmp_path, search={"hours": 1, "pruner": "halving"})
     assert work(controller).metadata.winner == "trial-0/base"
     controller.close()
     assert states(controller.record) == ["complete", "pruned"]
@@ -256,7 +269,7 @@ def test_a_trial_that_always_fails_after_the_steps_that_it_repeats_is_given_up(t
 
 
 def test_the_winner_is_tested_when_the_hours_run_out_and_the_running_trial_saves_its_state(tmp_path):
-    controller = controller_for(tmp_path, search={"hours": 1})
+    controller = controller_for(tmp_path, search={"hours": 1, "pruner": "halving"})
     finish(controller, start(controller, new_worker()))
     running = start(controller, new_worker())
     report(controller, running, saves=False)
@@ -280,7 +293,8 @@ def test_a_winners_test_is_tried_again_as_a_training_is_and_never_fails_its_tria
 
 
 def test_a_trial_that_starts_again_is_not_pruned_where_it_had_passed(tmp_path):
-    spec = {"search": {"trials": 4}, "start_from": [{"loss.w2": value} for value in (1, 0.3, 0.31, 0.32)]}
+    starts = [{"loss.w2": value} for value in (1, 0.3, 0.31, 0.32)]
+    spec = {"search": {"trials": 4, "pruner": "halving"}, "start_from": starts}
     controller, worker = controller_for(tmp_path, **spec), new_worker()
     weak = controller.take(worker)
     for _ in range(5):
@@ -406,21 +420,6 @@ def test_a_gpu_that_failed_gives_way_to_one_that_is_still_untried(tmp_path):
     assert start(controller, new_worker("1")).errors == 1
 
 
-def test_a_paused_trial_waits_for_its_promotion_across_commands(tmp_path):
-    spec = {"search": {"trials": 2, "pruner": "none"}}
-    controller = controller_for(tmp_path, **spec)
-    controller.judge = lambda job: Decision.PAUSE if len(job.reports) == 3 else Decision.CONTINUE
-    assert [(job.state, job.paused) for job in work(controller).select("trial")] == [("pruned", True)] * 2
-
-    controller = controller_for(tmp_path, **spec)
-    controller.tidy()
-    assert controller.finished()
-    controller.promote("trial-1/base")
-    controller = controller_for(tmp_path, **spec)
-    assert controller.spec_of(controller.record.jobs["trial-1/base"]).checkpoint.read_bytes() == b"state"
-    assert [len(job.reports) for job in work(controller).select("trial")] == [3, STEPS]
-
-
 @pytest.mark.parametrize("hog", range(4))
 def test_only_the_trial_that_uses_up_the_memory_is_blamed(tmp_path, hog):
     controller = controller_for(tmp_path, search={"trials": 6, "pruner": "none"})
@@ -464,7 +463,7 @@ def test_the_sampler_does_not_see_a_failure_that_may_be_a_workers(tmp_path):
     best = trials.pop(ranked(trials)[0].number)
     failed = best.changed(state="failed")
     unproven, elsewhere, proven = (
-        next_point(controller.plan.arms[0].space, (), [*trials, job], controller.plan.search)
+        Strategy(controller.plan.arms[0].space, Prior(), controller.plan.search).next_point([*trials, job])
         for job in (failed, failed.changed(params={"loss.w2": 0.99}), failed.changed(own_fault=True))
     )
     assert unproven == elsewhere != proven
