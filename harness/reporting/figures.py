@@ -132,8 +132,8 @@ def _shortened(name: str) -> str:
 
 
 def progress(trials: Sequence[Job]) -> Figure:
-    figure, axes = _axes("CPU minutes spent by all trials", "validation accuracy, %", 3.4)
-    ordered = sorted((job for job in trials if job.reports), key=lambda job: job.reports[-1].cpu_seconds + job.started)
+    figure, axes = _axes("CPU minutes of this trial and those begun before it", "validation accuracy, %", 3.4)
+    ordered = [job for job in trials if job.reports]
     spent = np.cumsum([job.reports[-1].cpu_seconds / 60 for job in ordered])
     scores = np.array([job.score for job in ordered], dtype=float) * 100
     states = np.array([job.state for job in ordered])

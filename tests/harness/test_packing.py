@@ -102,9 +102,10 @@ def test_a_trial_out_of_memory_gets_larger_shares_and_fails_only_alone(tmp_path)
 
 def test_a_study_on_gpus_goes_on_with_other_resources_but_one_on_cpus_keeps_its_threads(tmp_path):
     def resume(folder, nodes):
-        first = controller_for(folder / "first", capacity=nodes, resources={"cpus": 4}, search={"trials": 1})
+        search = {"pruner": "none"}
+        first = controller_for(folder / "first", capacity=nodes, resources={"cpus": 4}, search=search)
         finish(first, begin(first))
-        plan, inputs = controller_for(folder / "again", capacity=nodes).plan, comparability.Inputs()
+        plan, inputs = controller_for(folder / "again", capacity=nodes, search=search).plan, comparability.Inputs()
         comparability.adopt(first.record, plan, inputs, {})
         return [job.state for job in first.record.jobs.values()]
 
