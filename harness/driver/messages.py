@@ -15,7 +15,6 @@ from harness.record.storage import Record
 from harness.record.types import Job
 from harness.spec.plan import Plan
 from harness.spec.schema import BASE
-from harness.spec.space import SEED
 from harness.study.comparability import ONE_VALIDATION, can_be_pruned
 from harness.study.controller import Controller
 from harness.study.packing import Packing
@@ -41,8 +40,7 @@ def describe_plan(plan: Plan, folder: Path) -> Iterator[str]:
         if arm is not base:
             yield f"Change: {arm.name}" if plan.origin else f"Arm {arm.name}: {format_settings(arm.own)}"
         if arm.space:
-            breaks_ties = plan.kind == "sweep" and SEED not in arm.space
-            search = plan.search.model_dump(exclude_none=True, exclude=None if breaks_ties else {"seed_share"})
+            search = plan.search.model_dump(exclude_none=True, exclude=None if plan.breaks_ties else {"seed_share"})
             if search["pruner"] != "none" and not can_be_pruned(arm):
                 search["pruner"] = f"none, as {ONE_VALIDATION}."
             yield f"Search: {format_settings(search)}"

@@ -58,6 +58,8 @@ class Strategy:
     @on_one_thread
     def promoted(self, trials: Sequence[Job], ending: bool) -> Job | None:
         """The paused trial that should go on, ahead of any new one."""
+        if not any(job.awaits_promotion for job in trials):  # as with every other pruner
+            return None
         return Promotions(self._cube, self._prior, trials, ending).next()
 
     @on_one_thread

@@ -13,7 +13,7 @@ from dsrlm.utils.digests import Code
 from dsrlm.utils.errors import UserError
 from harness.spec.resources import Capacity, Resources
 from harness.spec.schema import BASE, Kind, Search
-from harness.spec.space import Space, corners
+from harness.spec.space import SEED, Space, corners
 
 NOT_SEARCHED = ", where it is not searched"  # after a conditional key, in a signature
 
@@ -85,6 +85,11 @@ class Plan:
     @property
     def schema(self) -> Schema:
         return self.arms[0].schema
+
+    @property
+    def breaks_ties(self) -> bool:
+        """Whether tied leaders can get further seeds. An ablation's are given, and a searched seed leaves none."""
+        return self.kind == "sweep" and SEED not in self.arms[0].space
 
     def signature(self, arm: Arm) -> Settings:
         """The settings that must stay the same for the arm's stored results to be comparable with new ones."""

@@ -79,7 +79,7 @@ class ArmSearch:
         return [(job, (job.settings[SEED] + more) % SEEDS) for more in range(1, count + 1) for job in tied]
 
     def _seed_runs(self, trials: list[Job]) -> int:
-        if self.plan.kind != "sweep" or SEED in self.arm.space:
+        if not self.plan.breaks_ties:
             return 0
         spent = sum(job.reports[-1].progress for job in trials if job.reports)
         return math.ceil(self.plan.search.seed_share * spent)
