@@ -41,8 +41,8 @@ def _stop_when_asked(caller: Channel) -> None:
 
 def _run(request: Request, show: Show) -> Path | None:
     # The slow imports come only now, when this process already follows its caller.
+    from harness.driver.conclusion import show_conclusion
     from harness.driver.effects import run_effects
-    from harness.driver.messages import show_conclusion
     from harness.driver.results import check_seeds
     from harness.driver.run import run_study
 

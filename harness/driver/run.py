@@ -20,8 +20,9 @@ from dsrlm.utils.environment import environment
 from dsrlm.utils.errors import UserError, blaming_plugins
 from dsrlm.utils.files import sole_writer
 from dsrlm.utils.hub import HubUnreachable
-from harness.driver import messages, results
+from harness.driver import announcement, results
 from harness.driver.console import Console
+from harness.driver.progress import progress
 from harness.driver.protocol import Options, Show
 from harness.record.artifacts import EFFECTS_FILE
 from harness.record.storage import JOURNAL, Record
@@ -74,7 +75,7 @@ def run_study(
         arms = {arm.name: comparability.describe(plan, arm, inputs) for arm in plan.arms}
         comparability.check_pruner(plan)
         notes = _data_notes(plan, inputs)
-        for line in (*messages.describe_plan(plan, folder), *notes):
+        for line in (*announcement.describe_plan(plan, folder), *notes):
             show(line)
         if options.address and whose:
             show(f"It uses {whose} at {options.address}, and leaves it running.")
@@ -86,11 +87,11 @@ def run_study(
             show(f"The record is missing or damaged, and is rebuilt from {JOURNAL}.")
         comparability.adopt(record, plan, inputs, arms)
         controller = Controller(plan, record, inputs, show)
-        for line in messages.describe_resizing(controller):
+        for line in announcement.describe_resizing(controller):
             show(line)
         typical = Job(arm=BASE, kind="trial", number=0, settings=effective(plan.arms[0].configs[0]))
         share = controller.packing.share(typical).resources
-        show(messages.describe_share(controller.packing, typical, assumed))
+        show(announcement.describe_share(controller.packing, typical, assumed))
         # A finished study only gets its report and MLflow's runs again, which any code may do.
         if controller.demand() or comparability.has_other_plugins(record, plan):
             comparability.adopt_code(record, plan, options.accept_changed_code)
@@ -104,7 +105,7 @@ def run_study(
         controller.tidy()
         stack.enter_context(Mirror(record, show).following())
         record.update(concluded=None)
-        with ray_session, messages.progress(record, show, options.live_table) as controller.on_change:
+        with ray_session, progress(record, show, options.live_table) as controller.on_change:
             try:
                 if controller.demand():
                     (folder / EFFECTS_FILE).unlink(missing_ok=True)  # the winner may change; the report brings it back

@@ -120,6 +120,7 @@ class ArmRecord(Stored):
     explored: Space = {}  # once the space has changed, one that covers all that it has been; the identity is of this
     space_since: int = 0  # the number of the first trial after its last change
     format_1_checksums: dict[str, str] = {}  # in place of the identity, until its command runs again
+    folder: str = ""  # where that is not its name. It stays when a grid's arm is renamed
     equals_base: bool = False  # with what the searches chose
 
     def relocated(self, job: Job) -> Settings:

@@ -5,7 +5,7 @@ import pytest
 import harness
 from dsrlm.utils.errors import UserError
 from harness.analysis.findings import Findings
-from harness.driver.messages import describe_resizing
+from harness.driver.announcement import describe_resizing
 from harness.record.leaders import leaders
 from harness.record.storage import Record
 from harness.reporting import sentences
