@@ -21,6 +21,11 @@ def unused_settings(config: Config) -> dict[str, str]:
     return unused
 
 
+def is_trained(config: Config) -> bool:
+    """False for a model that learns nothing, such as a prompted one."""
+    return "train.steps" not in unused_settings(config)
+
+
 def active_parts(config: Config) -> list[Part]:
     """Those that a training with this config runs."""
     registry, unused = config.registry, unused_settings(config)
@@ -67,6 +72,8 @@ def _cases(config: Config, so_far: dict[str, str]) -> Iterator[Unused]:
         reason = so_far.get(loss.weight_key, f"{loss.weight_key} is 0")
         yield Unused(reason, [key for key in loss.own_keys if key not in read])
 
+    if config.train.steps:
+        yield Unused("train.steps is the budget", ["train.epochs"])
     if config.model.backbone == "bilstm":
         yield Unused("model.backbone is bilstm", TRANSFORMER)
     else:

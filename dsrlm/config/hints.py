@@ -11,6 +11,7 @@ SYNONYMS = {
     "learning_rate": "optim.lm_lr, optim.head_lr or optim.rule_lr",
     "max_epochs": "train.epochs",
     "num_train_epochs": "train.epochs",
+    "max_steps": "train.steps",
     "model_name": "model.backbone",
     "model_name_or_path": "model.backbone",
 }

@@ -23,7 +23,7 @@ Target = TypeVar("Target")
 
 SECTIONS = {"task": "data", "model": "model", "extractor": "model", "loss": "loss", "metric": "metric"}
 SELECTORS: dict[Kind, str] = {"task": "data.task", "model": "model.kind", "extractor": "model.extractor"}
-TRAINING = ("optim.head_lr", "optim.schedule", "train.epochs", "train.batch_size", "train.validations")
+TRAINING = ("optim.head_lr", "optim.schedule", "train.epochs", "train.steps", "train.batch_size", "train.validations")
 
 
 class Unused(NamedTuple):

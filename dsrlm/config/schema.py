@@ -47,7 +47,7 @@ class Schema:
         """
         merged = {**(inherited or {}), **settings}
         config = self.validate(merged)
-        if "train.epochs" not in merged:
+        if "train.epochs" not in merged and not config.train.steps:
             merged = {**config.task.training_length(config.data), **merged}
         unused = unused_settings(config)
         defaults = {**self.defaults, **config.task.defaults}

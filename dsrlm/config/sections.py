@@ -155,10 +155,12 @@ class Prompt(Section):
 class Train(Section):
     epochs: Positive = 2.0
     """Passes over the training rows; may be a fraction. Left out, a small CLUTRR set gets more."""
+    steps: Count | None = None
+    """A budget in steps, in place of `epochs`. It is the same however many rows there are."""
     batch_size: Count = 16
     """Stories a step."""
     validations: Count = 4
-    """Validations an epoch. The best one is kept."""
+    """Validations an epoch, or in all with `steps`. The best one is kept."""
     seed: Seed = 0
     """Draws first weights, batches, augmentation and sampled rules."""
     device: Literal["auto", "cpu", "cuda"] = "auto"

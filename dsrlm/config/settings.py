@@ -94,7 +94,7 @@ def differences(before: Settings, after: Settings, with_paths: bool = False) -> 
 def plugin_differences(before: Settings, after: Settings, registry: Registry) -> list[str]:
     """A line for each setting that came or went with a release or a plugin's source, and matters."""
     # What results from before a setting existed ran with.
-    implied: Settings = {"model.extractor": "mlp", "train.deterministic": False}
+    implied: Settings = {"model.extractor": "mlp", "train.deterministic": False, "train.steps": None}
     for part in registry.parts.values():
         if part.from_plugin:
             implied |= {f"{part.section}.{name}": value for name, value in part.settings()}

@@ -104,7 +104,7 @@ class Task(ABC):
         return _parse_once(self.program_text or read_text(self.program_file), str(self.program_file))
 
     def training_length(self, data: Data) -> Mapping[str, Any]:
-        """Settings that suit the size of this data, for a config that gives no `train.epochs`."""
+        """Settings that suit the size of this data, for a config that gives no budget."""
         return {}
 
     def augment(self, batch: Sequence[Example], settings: Augment, rng: random.Random) -> Sequence[Example]:

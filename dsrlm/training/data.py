@@ -8,7 +8,7 @@ from dsrlm.config.registry import Registry
 from dsrlm.config.sections import Config, Data
 from dsrlm.tasks.base import Dataset, Example, TestSet, UnfitRows
 from dsrlm.training.identity import Identity, of_rows
-from dsrlm.training.progress import validation_steps
+from dsrlm.training.progress import total_steps
 from dsrlm.utils.errors import UserError, blaming_plugins
 from dsrlm.utils.process import cached_for_call
 
@@ -30,7 +30,7 @@ def check_fits(config: Config, dataset: Dataset, test_rows: Sequence[Example]) -
         for member in config.registry.lineage(part):
             if member.check_data:
                 member.check_data(config, dataset, test_rows)
-    steps = validation_steps(config.train, len(dataset.train))[-1]
+    steps = total_steps(config, len(dataset.train))
     if "optim.toggle_period" not in unused_settings(config) and config.optim.toggle_period >= steps:
         raise UserError(
             f"optim.toggle_period is {config.optim.toggle_period}, but the training has only {steps} steps, "

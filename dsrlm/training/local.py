@@ -16,7 +16,7 @@ from dsrlm.training.disk import Disk, commit, read_pieces
 from dsrlm.training.integrity import WEIGHTS, damage, read_run
 from dsrlm.training.interruption import deferring_signals
 from dsrlm.training.loop import run_training
-from dsrlm.training.progress import validation_steps
+from dsrlm.training.progress import total_steps
 from dsrlm.training.types import TrialSpec
 from dsrlm.utils.digests import Code, code_id
 from dsrlm.utils.errors import DamagedCheckpoint, UserError
@@ -71,7 +71,7 @@ def train(config: Config, out: Path, accept_changed_code: bool, progress: Progre
 def _run(config: Config, spec: TrialSpec, out: Path, progress: Progress) -> None:
     write_atomically(out / "run.json", folder.as_json(folder.origin(config, spec.identity, spec.codes)))
     write_atomically(out / "config.yaml", dump_config(config))
-    steps = validation_steps(config.train, len(spec.dataset.train))[-1] if "train.epochs" in spec.settings else 0
+    steps = total_steps(config, len(spec.dataset.train))
     interrupted = threading.Event()
     spec = replace(spec, must_stop=interrupted.is_set)
     try:

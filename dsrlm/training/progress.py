@@ -4,7 +4,8 @@ import math
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from dsrlm.config.sections import Train
+from dsrlm.config.effects import is_trained
+from dsrlm.config.sections import Config, Train
 
 SCORE = "val/accuracy"
 OnStep = Callable[[int, int], object]  # gets the steps that are done, and the step of the next validation
@@ -31,6 +32,11 @@ class Stretch(NamedTuple):
 
 def validation_steps(train: Train, rows: int) -> list[int]:
     """The last one ends the training."""
-    steps = math.ceil(train.epochs * math.ceil(rows / train.batch_size))
-    validations = min(math.ceil(train.epochs * train.validations), steps)
+    steps = train.steps or math.ceil(train.epochs * math.ceil(rows / train.batch_size))
+    # By the epoch, a small training set would get more chances of a lucky validation from the same steps.
+    validations = min(train.validations if train.steps else math.ceil(train.epochs * train.validations), steps)
     return sorted({math.ceil(steps * number / validations) for number in range(1, validations + 1)})
+
+
+def total_steps(config: Config, rows: int) -> int:
+    return validation_steps(config.train, rows)[-1] if is_trained(config) else 0

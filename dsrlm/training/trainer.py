@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 import torch
 from torch import Tensor
 
-from dsrlm.config.effects import unused_settings
+from dsrlm.config.effects import is_trained, unused_settings
 from dsrlm.config.sections import Config
 from dsrlm.models.base import Model
 from dsrlm.models.encoders import Encoder
@@ -36,7 +36,7 @@ def build_model(config: Config, dataset: Dataset) -> Model:
     if part.trains and head and "optim.head_lr" in unused:
         reason = unused["optim.head_lr"]
         raise part.mistake(f"has weights to learn, but optim.head_lr has no effect where {reason}. List it under uses.")
-    if "train.epochs" in unused:
+    if not is_trained(config):
         model.requires_grad_(False)  # no step could change anything
     elif not (encoder or head or rules):
         raise part.mistake("has nothing to learn. Register it with trains=False.")

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NoReturn
 
+from dsrlm.config.effects import is_trained
 from dsrlm.config.sections import Config, Data
 from dsrlm.config.settings import (
     NOT_PATHS,
@@ -34,7 +35,7 @@ from harness.spec.resizing import has_same_settings, merged, moved, new_places
 from harness.spec.schema import BASE, Search
 from harness.spec.space import Space
 
-ONE_VALIDATION = "a trial validates only once, at its end. Raise train.validations or train.epochs to prune"
+ONE_VALIDATION = "a trial validates only once, at its end. Raise train.validations to prune"
 
 
 class Inputs:
@@ -104,8 +105,7 @@ def check_pruner(plan: Plan) -> None:
 def can_be_pruned(arm: Arm) -> bool:
     """The pruner judges a trial at its validations, and the last one is too late."""
     return any(
-        "train.epochs" in effective(config)
-        and len(validation_steps(config.train, len(data.load(config).dataset.train))) > 1
+        is_trained(config) and len(validation_steps(config.train, len(data.load(config).dataset.train))) > 1
         for config in arm.configs
     )
 

@@ -226,6 +226,7 @@ CHANGES = {
     "optim.toggle_period": (1, {}),
     "optim.schedule": ("constant", {}),
     "train.epochs": (3, {}),
+    "train.steps": (7, {}),
     "train.batch_size": (5, {}),
     "train.validations": (1, {}),
     "train.seed": (1, {}),
