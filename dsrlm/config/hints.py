@@ -4,7 +4,19 @@ import difflib
 import re
 from collections.abc import Collection
 
-SPEC_PARTS = ("resources", "search", "space", "seeds", "arms", "start_from", "without_gpu", "base_from", "name")
+SPEC_PARTS = (
+    "resources",
+    "search",
+    "space",
+    "seeds",
+    "arms",
+    "grid",
+    "contrasts",
+    "start_from",
+    "without_gpu",
+    "base_from",
+    "name",
+)
 # Other tools' names for ours.
 SYNONYMS = {
     "lr": "optim.lm_lr, optim.head_lr or optim.rule_lr",

@@ -61,7 +61,8 @@ def _run(request: Request, show: Show) -> Path | None:
 
 def _planner(request: Request) -> "Callable[[Capacity], Plan]":
     from dsrlm.config.settings import anchor_paths, flatten, parse_assignments
-    from harness.spec.planning import plan_ablation, plan_final, plan_sweep, planner
+    from harness.spec.ablation import plan_ablation
+    from harness.spec.planning import plan_final, plan_sweep, planner
     from harness.spec.schema import AblationSpec, SweepSpec
 
     if isinstance(request.settings, list):

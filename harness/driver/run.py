@@ -75,7 +75,7 @@ def run_study(
         arms = {arm.name: comparability.describe(plan, arm, inputs) for arm in plan.arms}
         comparability.check_pruner(plan)
         notes = _data_notes(plan, inputs)
-        for line in (*announcement.describe_plan(plan, folder), *notes):
+        for line in (*announcement.describe_plan(plan, folder, inputs), *notes):
             show(line)
         if options.address and whose:
             show(f"It uses {whose} at {options.address}, and leaves it running.")

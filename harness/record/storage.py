@@ -15,7 +15,7 @@ from dsrlm.utils.digests import digest
 from dsrlm.utils.errors import UserError
 from dsrlm.utils.files import write_atomically
 from harness.record import migration
-from harness.record.types import Job, Metadata
+from harness.record.types import ArmRecord, Job, Metadata
 from harness.spec.schema import BASE
 
 FORMAT_VERSION = 2
@@ -26,6 +26,12 @@ Row = tuple[str, str, str | None]  # a key, its job or the metadata as JSON, and
 UPSERT = (
     "INSERT INTO record VALUES (?, ?, ?) ON CONFLICT (key) DO UPDATE SET value = excluded.value, rules = excluded.rules"
 )
+
+
+def folder_name(arm: str) -> str:
+    return "".join(
+        c if c.isalnum() or c in " _-+,()" else urllib.parse.quote(c, safe="").replace(".", "%2E") for c in arm
+    )
 
 
 class Record:
@@ -78,10 +84,10 @@ class Record:
         if self.metadata.kind == "effects" and job.arm != BASE:  # a term may be of any length, and hold any sign
             readable = re.sub(r"[^\w.=-]", "_", job.arm, flags=re.ASCII)[:60]
             return self.folder / f"{readable}-{digest([job.arm])[:8]}" / f"{job.kind}-{job.number}"
-        name = "".join(
-            c if c.isalnum() or c in " _-+,()" else urllib.parse.quote(c, safe="").replace(".", "%2E") for c in job.arm
-        )
-        return self.folder / ("" if self.metadata.kind == "final" else name) / f"{job.kind}-{job.number}"
+        if self.metadata.kind == "final":
+            return self.folder / f"{job.kind}-{job.number}"
+        arm = self.metadata.arms.get(job.arm) or self.metadata.removed_arms.get(job.arm)
+        return self.folder / ((arm and arm.folder) or folder_name(job.arm)) / f"{job.kind}-{job.number}"
 
     def start_writing(self) -> None:
         """For the one command that holds the folder's lock."""
@@ -122,6 +128,24 @@ class Record:
 
     def forget(self, job: Job) -> None:
         del self.jobs[job.key]
+        self._current = False
+
+    def rename_arms(self, names: dict[str, str]) -> None:
+        """All at once, as two may trade names, and before `start_writing`. Their files stay where they are."""
+
+        def renamed(arms: dict[str, ArmRecord]) -> dict[str, ArmRecord]:
+            return {
+                names.get(name, name): arm.changed(folder=arm.folder or folder_name(name)) if name in names else arm
+                for name, arm in arms.items()
+            }
+
+        jobs = {
+            key: job if job.kind == "reference" else job.changed(arm=names.get(job.arm, job.arm))
+            for key, job in self.jobs.items()
+        }
+        self._rules = {job.key: self._rules.get(key) for key, job in jobs.items()}
+        self.jobs = {job.key: job for job in jobs.values()}
+        self.update(arms=renamed(self.metadata.arms), removed_arms=renamed(self.metadata.removed_arms))
         self._current = False
 
     def _row(self, job: Job) -> Row:

@@ -11,6 +11,7 @@ from dsrlm.training.identity import Identity
 from dsrlm.training.progress import OnStep, Report
 from dsrlm.training.types import TrialResult, TrialSpec
 from dsrlm.utils.digests import Code
+from harness.spec.grid import Design
 from harness.spec.schema import BASE, Kind
 from harness.spec.space import Space, holds
 
@@ -139,6 +140,7 @@ class Metadata(Stored):
     started: float
     arms: dict[str, ArmRecord] = {}
     removed_arms: dict[str, ArmRecord] = {}  # no longer in the spec; they come back with their results
+    design: Design = Design()
     invalid: dict[str, str] = {}  # of effects: the variants that cannot be trained, each with the reason
     without_gpu: bool = False
     precision: str = ""  # what `auto` has come to
@@ -157,6 +159,10 @@ class Metadata(Stored):
     winner: str = ""  # the key of the trial in best/
     concluded: float | None = None
     tracking: dict[str, Any] = {}
+
+    @property
+    def all_arms(self) -> dict[str, ArmRecord]:
+        return {**self.removed_arms, **self.arms}
 
     def gets_test_set(self, job: Job) -> bool:
         """Whatever may steer a choice of settings sees validation rows only."""

@@ -11,6 +11,7 @@ from dsrlm.config.sections import Config
 from dsrlm.config.settings import Settings, effective, flatten, format_settings
 from dsrlm.utils.digests import Code
 from dsrlm.utils.errors import UserError
+from harness.spec.grid import Design
 from harness.spec.resources import Capacity, Resources
 from harness.spec.schema import BASE, Kind, Search
 from harness.spec.space import SEED, Space, corners
@@ -81,6 +82,8 @@ class Plan:
     unselected: Sequence[Arm] = ()  # those that --arms leaves out, as far as they can be planned here
     without_gpu: bool = False
     origin: Origin | None = None
+    design: Design = field(default_factory=Design)
+    replaced: Settings = field(default_factory=dict)  # what the spec's base sets, and its grid sets anew
 
     @property
     def schema(self) -> Schema:

@@ -57,7 +57,9 @@ class SweepSpec(Spec):
 class AblationSpec(Spec):
     base_from: Name | None = None
     seeds: Count | Annotated[list[Seed], Field(min_length=1)] = 3
-    arms: dict[str, dict[str, Any]]
+    arms: dict[str, dict[str, Any]] = {}
+    grid: dict[str, Any] | None = None
+    contrasts: list[Any] = []
 
 
 AnySpec = TypeVar("AnySpec", bound=Spec)
@@ -93,8 +95,8 @@ def _changed(spec: AnySpec, parts: Settings) -> AnySpec:
     for part, value in parts.items():
         if part == "base" and isinstance(value, dict):
             value = {**flatten(spec.base), **flatten(value)}
-        elif part == "space" and isinstance(value, dict):
-            value = dict([*by_setting(spec.space or {}), *by_setting(value)])
+        elif part in ("space", "grid") and isinstance(value, dict):
+            value = dict([*by_setting(content.get(part) or {}), *by_setting(value)])
         elif isinstance(value, dict) and isinstance(content.get(part), dict):
             value = {**content[part], **value}
         content[part] = value

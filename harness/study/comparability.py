@@ -28,12 +28,13 @@ from dsrlm.utils.digests import code_id
 from dsrlm.utils.errors import UserError, in_context
 from dsrlm.utils.hub import HubUnreachable
 from harness.record.migration import format_1_changes
-from harness.record.storage import Record
+from harness.record.storage import Record, folder_name
 from harness.record.types import ArmRecord
 from harness.spec.plan import Arm, Plan
 from harness.spec.resizing import has_same_settings, merged, moved, new_places
 from harness.spec.schema import BASE, Search
 from harness.spec.space import Space
+from harness.study import regridding
 
 ONE_VALIDATION = "a trial validates only once, at its end. Raise train.validations to prune"
 
@@ -127,10 +128,17 @@ def _check_same_rows(by_source: dict[Data, Identity]) -> None:
 
 def adopt(record: Record, plan: Plan, inputs: Inputs, planned: dict[str, ArmRecord]) -> None:
     """Makes the plan's arms the record's, unless new results could then not be compared with its stored ones."""
+    if (kind := record.metadata.kind) != plan.kind:
+        raise UserError(f"{record.folder} holds a study of another kind ({kind}). Choose another --out.")
+
+    def is_same(arm: Arm, name: str) -> bool:
+        now = planned.get(arm.name) or describe(plan, arm, inputs)
+        return not _changes(record, arm, record.metadata.all_arms[name], now)
+
+    if names := regridding.new_names(record, plan, is_same):
+        record.rename_arms(names)
     metadata = record.metadata
-    if metadata.kind != plan.kind:
-        raise UserError(f"{record.folder} holds a study of another kind ({metadata.kind}). Choose another --out.")
-    arms = {**metadata.removed_arms, **metadata.arms}
+    arms = metadata.all_arms
     with_results = record.arms_with_results()
     # An arm that --arms leaves out still stands in the report, beside the new results.
     for arm in (*plan.arms, *(arm for arm in plan.unselected if arm.name in with_results)):
@@ -147,10 +155,15 @@ def adopt(record: Record, plan: Plan, inputs: Inputs, planned: dict[str, ArmReco
                 record.forget(job)  # it never ran as far as a validation
         if arm.name in arms and not changes:
             now = _carry_over(record, arm, arms[arm.name], now)
+        if arm.name in arms:
+            now = now.changed(folder=arms[arm.name].folder)
+        elif plan.kind == "ablation":
+            now = regridding.with_folder(plan, arm.name, now, [one.folder or folder_name(n) for n, one in arms.items()])
         arms[arm.name] = now
     record.update(
         arms={name: arms[name] for name in plan.arm_names if name in arms},
         removed_arms={name: arm for name, arm in arms.items() if name not in plan.arm_names},
+        design=plan.design,
         precision=metadata.precision if with_results else "",
     )
     if plan.origin:
@@ -225,7 +238,8 @@ def _resize(record: Record, plan: Plan, inputs: Inputs) -> ArmRecord:
 
 def _carry_over(record: Record, arm: Arm, stored: ArmRecord, now: ArmRecord) -> ArmRecord:
     """The arm is as it was, but the files that a search chooses between may have moved."""
-    before = stored.space or record.metadata.arms[BASE].space
+    base = record.metadata.all_arms.get(BASE)  # which a grid with a new first value does not have yet
+    before = stored.space or (base.space if base else {})
     after = arm.space or arm.base_space
     places = {
         old: new

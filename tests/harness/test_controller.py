@@ -20,7 +20,8 @@ from harness.record.storage import FILE, Record
 from harness.record.types import Metadata, WorkerInfo, ranked
 from harness.search.forecast import Prior
 from harness.search.strategy import Decision, Strategy
-from harness.spec.planning import plan_ablation, plan_sweep
+from harness.spec.ablation import plan_ablation
+from harness.spec.planning import plan_sweep
 from harness.spec.resources import Node
 from harness.spec.schema import AblationSpec, SweepSpec
 from harness.study import comparability, failures

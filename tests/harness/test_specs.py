@@ -11,7 +11,8 @@ import pytest
 from dsrlm.config.settings import dump_config
 from dsrlm.plugins.loading import read_config
 from dsrlm.utils.errors import UserError
-from harness.spec.planning import plan_ablation, plan_sweep, planner
+from harness.spec.ablation import plan_ablation
+from harness.spec.planning import plan_sweep, planner
 from harness.spec.resources import Node, Resources, slots
 from harness.spec.schema import AblationSpec, SweepSpec
 from tests.helpers import DEFAULTS, GRAPH_SWEEP, ROOT, build, run
