@@ -1,65 +1,103 @@
-"""Each arm of an ablation against the base, paired by seed and by test row."""
+"""Tests a study's terms, paired by seed and by row, and corrected for their number."""
 
+import functools
+from collections.abc import Collection, Mapping, Sequence
 from enum import Enum
 from typing import NamedTuple
 
 import numpy as np
 
-from harness.analysis.curves import Curve
-from harness.analysis.statistics import LEAST_SEEDS, LEVEL, Estimate, estimate, holm
-from harness.spec.schema import BASE
+from harness.analysis.differences import Difference, Pool, Weights
+from harness.analysis.statistics import LEAST_SEEDS, LEVEL, Estimate, holm, rounded
+from harness.analysis.terms import Term
+
+Answers = Mapping[str, Mapping[int, np.ndarray]]  # by arm and seed, 1 for each row that it got right
+EFFECT_COLUMNS = ("term", "difference", "low", "high", "p_value")
 
 
 class Verdict(Enum):
-    BETTER = "better than the base"
-    WORSE = "worse than the base"
-    UNCLEAR = "not shown to differ from the base"
-    TOO_FEW_SEEDS = f"too few seeds for a verdict (it takes {LEAST_SEEDS})"
-    LOST_SEED = "no verdict, as a seed of the arm or the base diverged or failed"
-    UNPAIRED = "not paired with the base, having other test rows or seeds"
+    BETTER = "higher"
+    WORSE = "lower"
+    UNCLEAR = "undecided"
+    TOO_FEW_SEEDS = "too few seeds"
+    LOST_SEED = "a seed was lost"
+    UNPAIRED = "not paired"
 
 
 class Comparison(NamedTuple):
-    curve: Curve
-    difference: Estimate | None = None  # from the base, with the corrected p-value
-    verdict: Verdict | None = None  # the base has none, nor has any arm until the base is tested
+    term: Term
+    seeds: int = 0  # that all its arms have
+    difference: Estimate | None = None  # with the corrected p-value
+    verdict: Verdict | None = None  # none until all its arms have a result
+    detectable: float | None = None  # the true difference that the study would usually find
+    seeds_needed: int | None = None  # in all, to settle an undecided one; None if no likely number would
 
     @property
     def p_value(self) -> float | None:
         return self.difference.p_value if self.difference else None
 
+    @property
+    def row(self) -> tuple[str, *tuple[float | None, ...]]:
+        """Under EFFECT_COLUMNS."""
+        return self.term.name, *map(rounded, self.difference or [None] * 4)
 
-def compare(curves: list[Curve], family: list[str], other_rows: set[str], incomplete: set[str]) -> list[Comparison]:
-    """Holm's correction is over the arms of `family`, with a result yet or not, but for the unpaired ones.
 
-    The arms of `other_rows` were tested on other rows than the base. Those of `incomplete` have lost a seed.
+def compare(
+    terms: Sequence[Term], answers: Answers, rows: Mapping[str, str] = {}, incomplete: Collection[str] = ()
+) -> list[Comparison]:
+    """Holm's correction is over all the terms, with a result yet or not. Unpaired ones and repeats do not count.
+
+    Arms are paired if they have the same checksum in `rows`. Those of `incomplete` have lost a seed.
     """
-    base = next((curve for curve in curves if curve.name == BASE), None)
-    if base is None:
-        return [Comparison(curve) for curve in curves]
 
-    comparisons = {BASE: Comparison(base)}
-    p_values = dict.fromkeys(family, 1.0)
-    arms = [curve for curve in curves if curve is not base]
-    for curve in arms:
-        shared = [seed for seed in curve.seeds if seed in base.seeds]
-        if not shared or curve.name in other_rows:
-            comparisons[curve.name] = Comparison(curve, None, Verdict.UNPAIRED)
-            del p_values[curve.name]
-            continue
-        difference = estimate(np.stack([curve.seeds[seed].correct - base.seeds[seed].correct for seed in shared]))
-        if incomplete & {BASE, curve.name}:  # seldom by chance, and the missing score could overturn a verdict
-            comparisons[curve.name] = Comparison(curve, Estimate(difference.mean), Verdict.LOST_SEED)
-        elif difference.p_value is None:
-            comparisons[curve.name] = Comparison(curve, difference, Verdict.TOO_FEW_SEEDS)
-        else:
-            comparisons[curve.name] = Comparison(curve, difference)
-            p_values[curve.name] = difference.p_value
+    def table(arm: str, seeds: Sequence[int]) -> np.ndarray:
+        return np.stack([answers[arm][seed] for seed in seeds])
 
+    @functools.cache
+    def pool(checksum: str | None, seeds: tuple[int, ...]) -> Pool:
+        arms = [arm for arm, own in answers.items() if rows.get(arm) == checksum and own.keys() >= set(seeds)]
+        return Pool({arm: table(arm, seeds) for arm in arms})
+
+    def measure(term: Term) -> Comparison | Difference:
+        arms = list(term.weights)
+        if not arms or not all(arm in answers for arm in arms):
+            return Comparison(term)
+        seeds = tuple(sorted(set.intersection(*(set(answers[arm]) for arm in arms))))
+        if not seeds or len({rows.get(arm) for arm in arms}) > 1:
+            return Comparison(term, verdict=Verdict.UNPAIRED)
+        mean = Estimate(sum(weight * float(table(arm, seeds).mean()) for arm, weight in term.weights.items()))
+        if any(arm in incomplete for arm in arms):  # seldom by chance, and the missing score could overturn a verdict
+            return Comparison(term, len(seeds), mean, Verdict.LOST_SEED)
+        if len(seeds) < LEAST_SEEDS or len(answers[arms[0]][seeds[0]]) < 2:
+            return Comparison(term, len(seeds), mean, Verdict.TOO_FEW_SEEDS)
+        return pool(rows.get(arms[0]), seeds).difference(term.weights)
+
+    measured = [measure(term) for term in terms]
+    p_values = {}
+    for term, result in zip(terms, measured, strict=True):
+        if isinstance(result, Difference):
+            p_values[_test(term.weights)] = result.moderated.p_value(result.mean)
+        elif term.weights and result.verdict is not Verdict.UNPAIRED:
+            p_values[_test(term.weights)] = 1.0
     corrected = dict(zip(p_values, holm(list(p_values.values())), strict=True))
-    for name, (curve, paired, verdict) in comparisons.items():
-        if paired and verdict is None:
-            direction = Verdict.BETTER if paired.mean > 0 else Verdict.WORSE
-            verdict = direction if corrected[name] < LEVEL else Verdict.UNCLEAR
-            comparisons[name] = Comparison(curve, paired._replace(p_value=corrected[name]), verdict)
-    return list(comparisons.values())
+    return [
+        _judge(term, result, corrected[_test(term.weights)], len(corrected))
+        if isinstance(result, Difference)
+        else result
+        for term, result in zip(terms, measured, strict=True)
+    ]
+
+
+def _test(weights: Weights) -> frozenset[tuple[str, float]]:
+    """The same for terms that differ at most in sign."""
+    sign = np.sign(weights[min(weights)])
+    return frozenset((arm, sign * weight) for arm, weight in weights.items())
+
+
+def _judge(term: Term, difference: Difference, corrected: float, tests: int) -> Comparison:
+    mean, half_width = difference.mean, difference.half_width
+    p_value = max(corrected, difference.noisiest.p_value(mean))
+    estimate, detectable = Estimate(mean, mean - half_width, mean + half_width, p_value), difference.detectable(tests)
+    if p_value < LEVEL:
+        return Comparison(term, difference.seeds, estimate, Verdict.BETTER if mean > 0 else Verdict.WORSE, detectable)
+    return Comparison(term, difference.seeds, estimate, Verdict.UNCLEAR, detectable, difference.seeds_needed(tests))

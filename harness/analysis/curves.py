@@ -41,6 +41,11 @@ class Curve:
     seeds: dict[int, Predictions] = field(default_factory=dict)
     relation_accuracy: float | None = None
 
+    @property
+    def answers(self) -> dict[int, np.ndarray]:
+        """By seed, 1 for each row that it got right."""
+        return {seed: predictions.correct for seed, predictions in self.seeds.items()}
+
     @classmethod
     def of_metrics(cls, name: str, metrics: Mapping[str, float]) -> Self:
         """With no intervals, which take the predictions."""

@@ -4,12 +4,15 @@ import functools
 from collections import defaultdict
 from pathlib import Path
 
+from dsrlm.config.settings import Settings
 from dsrlm.training.integrity import read_run
 from harness.analysis import counted, statistics
 from harness.analysis.comparisons import Comparison, compare
 from harness.analysis.curves import Curve
 from harness.analysis.effects import effects_of
 from harness.analysis.estimates import Estimates, estimate_effects
+from harness.analysis.statistics import Estimate
+from harness.analysis.terms import describe, terms_of
 from harness.record import artifacts
 from harness.record.leaders import leaders, scores_over_seeds
 from harness.record.storage import Record
@@ -27,12 +30,25 @@ class Findings:
         self.over_seeds = scores_over_seeds(record)  # of a sweep's tied leaders
         self.seeds = [] if self.kind == "sweep" else counted.seeds(record)
         self.lost = [job for job in self.seeds if job.state in ("diverged", "failed")]
-        self.damaged = [job for job in ranked(self.seeds) if not counted.is_tested(record, job)]
+        self.damaged: list[Job] = []
+        self._tested_by_arm: dict[str, list[Job]] = defaultdict(list)
+        for job in sorted(ranked(self.seeds), key=lambda job: job.number):
+            (self._tested_by_arm[job.arm] if counted.is_tested(record, job) else self.damaged).append(job)
 
         self.ours = self._our_curves()
         self.references = [Curve.of_metrics(job.arm, job.metrics) for job in record.select("reference")]
         self.published = [Curve.of_metrics(f"{name} (published)", metrics) for name, metrics, _ in self.study.published]
-        self.comparisons = self._compare() if self.kind == "ablation" else []
+        self._accuracies = {curve.name: curve.overall for curve in self.ours}
+        self.steps = {arm: {job.reports[-1].step for job in self._tested(arm)} for arm in self.study.arms}
+
+        comparisons = self._compare() if self.kind == "ablation" else []
+        self.of_arms = {one.term.name: one for one in comparisons if one.term.kind == "arm"}  # against the base
+        self.listed_arms = [a for a in self.of_arms if not self.study.design.is_named_by(a, self.study.arms[a].own)]
+        # Those of effects.csv. A grid has its effects there, in place of its arms.
+        self.terms = [one for one in comparisons if one.term.kind != "arm"]
+        for arm in self.listed_arms:
+            term = self.of_arms[arm].term._replace(name=describe(self.study, arm))
+            self.terms.append(self.of_arms[arm]._replace(term=term))
         self.effects = effects_of(record)
         # The training whose rules and failures are shown: the sweep's leader, or the base's first seed.
         self.featured = next(iter(self.leaders or self._tested(BASE)), None)
@@ -40,6 +56,15 @@ class Findings:
     @functools.cached_property
     def estimates(self) -> Estimates | None:
         return estimate_effects(self.space, self.trials, self.leaders[0]) if self.leaders else None
+
+    def accuracy_at(self, point: Settings) -> Estimate | None:
+        """Of a combination of the grid."""
+        return self._accuracies.get(self.study.trained_as(self.study.design.arm_at(point)))
+
+    def settings_of(self, arm: str) -> Settings:
+        """As they ran, or else as far as they are planned."""
+        trained = self._tested(self.study.trained_as(arm))
+        return trained[0].settings if trained else self.study.arms[arm].signature
 
     def featured_folder(self) -> Path | None:
         """None unless its files are whole."""
@@ -60,8 +85,7 @@ class Findings:
         return self.record.folder / "best" if job == self.winner else self.record.folder_of(job)
 
     def _tested(self, arm: str) -> list[Job]:
-        jobs = [job for job in ranked(self.seeds) if job.arm == arm and job not in self.damaged]
-        return sorted(jobs, key=lambda job: job.number)
+        return self._tested_by_arm.get(arm, [])
 
     def _our_curves(self) -> list[Curve]:
         if self.winner:
@@ -74,10 +98,9 @@ class Findings:
 
     def _compare(self) -> list[Comparison]:
         folders = {curve.name: self._folder_of(self._tested(curve.name)[0]) for curve in self.ours}
-        checksums = {arm: read_run(folder).get("test_checksum") for arm, folder in folders.items()}
         return compare(
-            self.ours,
-            family=[name for name, arm in self.study.arms.items() if name != BASE and not arm.equals_base],
-            other_rows={arm for arm, checksum in checksums.items() if checksum != checksums.get(BASE)},
+            terms_of(self.study),
+            {curve.name: curve.answers for curve in self.ours},
+            rows={arm: read_run(folder).get("test_checksum", "") for arm, folder in folders.items()},
             incomplete={job.arm for job in self.lost},
         )

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import optimize, stats
+from scipy import optimize, special, stats
 
 LEVEL = 0.05
 LEAST_SEEDS = 3
+LEAST_P = 1e-12
+NO_DIFFERENCE = 1e-12  # what rounding leaves of 0
 
 
 class Estimate(NamedTuple):
@@ -18,33 +20,61 @@ class Estimate(NamedTuple):
     p_value: float | None = None  # of the true mean being 0
 
 
-def estimate(values: np.ndarray) -> Estimate:
-    """The mean of a [seed, row] table in which seeds and rows are both random samples.
+class Noise(NamedTuple):
+    """A mean's variance, in independent parts.
 
-    A two-way analysis of variance splits the mean's variance into a part that the seeds reveal and a part
-    that more seeds would not shrink. Each part gets its own t quantile, as the first has very few degrees of
-    freedom, and the two half-widths add in quadrature.
+    Some have very few degrees of freedom. So each gets its own t quantile, and their half-widths add in quadrature.
     """
+
+    variances: np.ndarray
+    degrees: np.ndarray
+
+    @classmethod
+    def single(cls, variance: float, degrees: float) -> "Noise":
+        return cls(np.array([variance]), np.array([degrees]))
+
+    def plus(self, other: "Noise") -> "Noise":
+        return Noise(np.append(self.variances, other.variances), np.append(self.degrees, other.degrees))
+
+    def half_width(self, level: float) -> float:
+        return math.sqrt(special.stdtrit(self.degrees, level / 2) ** 2 @ self.variances)
+
+    def p_value(self, mean: float) -> float:
+        """The level at which the interval reaches 0."""
+        if abs(mean) < NO_DIFFERENCE:
+            return 1.0
+        if self.half_width(LEAST_P) <= abs(mean):
+            return LEAST_P
+        log_p = optimize.brentq(lambda log: self.half_width(math.exp(log)) - abs(mean), math.log(LEAST_P), 0, xtol=1e-9)
+        return math.exp(log_p)
+
+
+class Spread(NamedTuple):
+    """A two-way analysis of variance, of a [seed, row] table in which seeds and rows are both random samples."""
+
+    mean: float
+    between_seeds: float  # the variance of one seed's mean
+    by_chance: float  # the part of that which comes from luck on single rows
+    of_rows: Noise  # of the mean, and not shrunk by more seeds
+
+    @classmethod
+    def of(cls, values: np.ndarray) -> "Spread":
+        seeds, rows = values.shape
+        mean, of_seeds, of_rows = float(values.mean()), values.mean(1), values.mean(0)
+        residual = ((values - of_seeds[:, None] - of_rows + mean) ** 2).sum() / ((seeds - 1) * (rows - 1))
+        # Rows that all agree do not show that every row would: the floor is that of one row that differs.
+        row_variance = max(of_rows.var(ddof=1) - residual / seeds, 1 / rows) / rows
+        return cls(mean, of_seeds.var(ddof=1), residual / rows, Noise.single(row_variance, rows - 1))
+
+
+def estimate(values: np.ndarray) -> Estimate:
+    """The mean of a [seed, row] table, from its own seeds alone."""
     seeds, rows = values.shape
-    mean = float(values.mean())
     if seeds < LEAST_SEEDS or rows < 2:
-        return Estimate(mean)
-    of_seeds, of_rows = values.mean(1), values.mean(0)
-    residual = ((values - of_seeds[:, None] - of_rows + mean) ** 2).sum() / ((seeds - 1) * (rows - 1))
-    seed_variance = of_seeds.var(ddof=1) / seeds
-    # Rows that all agree do not show that every row would: the floor is that of one row that differs.
-    row_variance = max(of_rows.var(ddof=1) - residual / seeds, 1 / rows) / rows
-
-    def half_width(level: float) -> float:
-        quantiles = stats.t.isf(level / 2, [seeds - 1, rows - 1])
-        return math.sqrt(quantiles[0] ** 2 * seed_variance + quantiles[1] ** 2 * row_variance)
-
-    least_p = 1e-12
-    if half_width(least_p) <= abs(mean):
-        p_value = least_p
-    else:
-        p_value = math.exp(optimize.brentq(lambda log_p: half_width(math.exp(log_p)) - abs(mean), math.log(least_p), 0))
-    return Estimate(mean, mean - half_width(LEVEL), mean + half_width(LEVEL), p_value)
+        return Estimate(float(values.mean()))
+    mean, between_seeds, _, of_rows = Spread.of(values)
+    half_width = Noise.single(between_seeds / seeds, seeds - 1).plus(of_rows).half_width(LEVEL)
+    return Estimate(mean, mean - half_width, mean + half_width)
 
 
 def accuracy(correct: np.ndarray) -> Estimate:

@@ -74,14 +74,18 @@ class Study:
 
     @functools.cached_property
     def effects(self) -> "pandas.DataFrame":
-        """The table of effects.csv: what each searched setting is worth at a sweep's winner."""
+        """The table of effects.csv: an ablation's terms, or what each searched setting is worth at a sweep's winner."""
         import pandas
 
-        from harness.analysis.effects import COLUMNS, effects_of
+        from harness.analysis.comparisons import EFFECT_COLUMNS
+        from harness.analysis.effects import effects_of
+        from harness.analysis.findings import Findings
 
-        if not (effects := effects_of(self._record)):
+        found = Findings(self._record) if self.kind == "ablation" else effects_of(self._record)
+        if not found:
             raise UserError(f"{self.folder} holds no effects of a sweep's present winner. See harness.run_effects.")
-        return pandas.DataFrame(effects.rows(), columns=COLUMNS).astype(dict.fromkeys(COLUMNS[1:], "float64"))
+        table = pandas.DataFrame([comparison.row for comparison in found.terms], columns=EFFECT_COLUMNS)
+        return table.astype(dict.fromkeys(EFFECT_COLUMNS[1:], "float64"))
 
     @property
     def best_trial(self) -> Job:

@@ -2,11 +2,18 @@
 
 import shlex
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from harness.driver.protocol import Show, Table
 from harness.record.artifacts import EFFECTS_FILE, sweep_of
 from harness.record.storage import Record
 from harness.tracking.destination import ui_command
+
+if TYPE_CHECKING:
+    from harness.reporting import formats
+
+SHOWN_ROWS, SHOWN_COLUMNS = 20, 5
+LEFT_TO_THE_REPORT = ("kind", "steps", "could find", "seeds to settle", "single relations, %", "note")
 
 
 def show_conclusion(record: Record, show: Show) -> None:
@@ -14,13 +21,18 @@ def show_conclusion(record: Record, show: Show) -> None:
         return _show_effects(sweep_of(record), show)
     # Slow to import, and a dry run has no use for them.
     from harness.analysis.findings import Findings
-    from harness.reporting import sentences, tables
+    from harness.reporting import ablation, comparisons, sentences, tables
 
     findings = Findings(record)
     show("\n" + "\n".join([*sentences.conclusion(findings), *sentences.notices(findings)]))
-    if len(findings.comparisons) > 1:
-        show(Table(*tables.arms_table(findings)))
-    header, rows = tables.accuracy_table(findings, brief=True)
+    if findings.kind == "ablation" and len(findings.ours) > 1:
+        grid = findings.study.design.grid
+        accuracies = _brief(ablation.grid_table(findings) if grid else ablation.arms_table(findings))
+        if len(accuracies.header) <= SHOWN_COLUMNS:
+            show(accuracies)
+        if grid or findings.study.design.contrasts:
+            show(_brief(comparisons.terms_table(findings.terms)))
+    header, rows, _ = tables.accuracy_table(findings, brief=True)
     names, *by_k = zip(header, *rows, strict=True)
     show(Table(names, by_k))
 
@@ -32,6 +44,13 @@ def show_conclusion(record: Record, show: Show) -> None:
         show("  python -m harness.final best.yaml --seeds 3")
 
 
+def _brief(table: "formats.Table") -> Table:
+    """To fit a terminal."""
+    header, rows, _ = table.without(LEFT_TO_THE_REPORT)
+    caption = f"and {len(rows) - SHOWN_ROWS} more in the report" if len(rows) > SHOWN_ROWS else None
+    return Table(header, rows[:SHOWN_ROWS], caption)
+
+
 def _show_effects(sweep: Record, show: Show) -> None:
     from harness.analysis.effects import effects_of
     from harness.reporting.effects import about_effects, effects_table
@@ -39,5 +58,5 @@ def _show_effects(sweep: Record, show: Show) -> None:
     if effects := effects_of(sweep):
         show("\n" + "\n".join(about_effects(effects)))
         if effects.terms:
-            show(Table(*effects_table(effects, brief=True)))
+            show(_brief(effects_table(effects)))
     show(f"Effects: {sweep.folder / EFFECTS_FILE}\nReport: {sweep.folder / 'report.html'}")

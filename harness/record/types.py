@@ -164,6 +164,10 @@ class Metadata(Stored):
     def all_arms(self) -> dict[str, ArmRecord]:
         return {**self.removed_arms, **self.arms}
 
+    def trained_as(self, arm: str) -> str:
+        """The arm whose trainings stand for this one."""
+        return BASE if arm in self.arms and self.arms[arm].equals_base else arm
+
     def gets_test_set(self, job: Job) -> bool:
         """Whatever may steer a choice of settings sees validation rows only."""
         return job.kind in ("test", "reference") or (job.kind == "seed" and self.kind in ("ablation", "final"))

@@ -4,88 +4,74 @@ Optuna's own plots are for `Study.optuna`. Its history and slices leave pruned t
 not tell them from the rest, and all go through pyplot, whose backend is the caller's to choose.
 """
 
-import io
 import itertools
 import math
-import warnings
 from collections import Counter
 from collections.abc import Sequence
 
 import matplotlib
 import numpy as np
-from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
-from harness.analysis.comparisons import Verdict
+from harness.analysis.comparisons import Comparison, Verdict
 from harness.analysis.curves import Curve
 from harness.analysis.findings import Findings
 from harness.analysis.statistics import Estimate
 from harness.record.types import Job
+from harness.reporting.drawing import BLUE, GREY, ORANGE, PALETTE, STYLE, new_axes, render, shortened
+from harness.reporting.grid_figures import curve_figures
 from harness.spec.space import Space, covering
 
-BLUE, ORANGE, GREY = "#0072B2", "#D55E00", "#8A8A8A"
-PALETTE = (BLUE, ORANGE, "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#6B4C9A", "#8C564B")
 STATE_COLOURS = {"complete": BLUE, "pruned": "#B5B5B5", "running": "#009E73"}
 VERDICT_COLOURS: dict[Verdict | None, str] = {Verdict.BETTER: BLUE, Verdict.WORSE: ORANGE}
-LONGEST_LABEL = 60
-STYLE = {
-    "text.parse_math": False,  # an arm's name may hold a dollar sign
-    "svg.fonttype": "none",
-    "svg.hashsalt": "dsrlm",
-    "pdf.fonttype": 42,
-    "font.size": 10,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "legend.frameon": False,
-    "figure.constrained_layout.use": True,
-}
+Row = tuple[str, Estimate | str, Verdict | None]  # a name, its difference or else why it has none, and its verdict
+MOST_ROWS = 40  # of a forest, which has to fit a page
+MOST_NAMED, NAMED_ENDS = 16, 3  # arms in the accuracy by k. Of more, only the first, the best and the worst are named
 
 
 def all_figures(findings: Findings) -> dict[str, dict[str, bytes] | None]:
     """Each one's files in report/, by name and suffix. None where the study has nothing to draw."""
     space, trials = findings.space, findings.trials
     scored = any(job.score is not None for job in trials)
-    arms = [(curve.name, difference, verdict) for curve, difference, verdict in findings.comparisons if difference]
-    terms = findings.effects.terms if findings.effects else []
-    effects = [(effect.term, effect.difference or effect.note, effect.verdict) for effect in terms]
+    arms = _rows([one for one in findings.of_arms.values() if one.difference])
+    effects, effects_label = [], "effect, points of accuracy"
+    if findings.effects:
+        effects, effects_label = _rows(findings.effects.terms), "difference from the winner, points"
+    elif findings.ours:
+        effects = _rows([one for one in findings.terms if one.term.kind != "arm" and one.difference])
     estimated = [(*term, None) for term in findings.estimates.terms] if findings.estimates else []
     with matplotlib.rc_context(STYLE):  # type: ignore[arg-type]
         figures = {
             "accuracy": accuracy_by_k(findings) if findings.ours else None,
             "confusion": confusion(findings.ours[0]) if findings.ours else None,
             "forest": forest(arms, "difference from the base, points of accuracy") if arms else None,
-            "effects": forest(effects, "difference from the winner, points") if effects else None,
+            "effects": forest(effects, effects_label) if effects else None,
             "progress": progress(trials) if scored else None,
             "learning_curves": learning_curves(trials, findings.featured) if scored else None,
             "importance": forest(estimated, "estimated difference from the winner, points") if estimated else None,
             "slices": slices(covering(space, [job.params for job in trials]), trials) if scored else None,
+            **(curve_figures(findings) if findings.ours else {}),
         }
         return {
-            name: {form: _render(figure, form) for form in ("svg", "pdf")} if figure else None
+            name: {form: render(figure, form) for form in ("svg", "pdf")} if figure else None
             for name, figure in figures.items()
         }
 
 
-def _render(figure: Figure, form: str) -> bytes:
-    file = io.BytesIO()
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")  # a browser draws the SVG's text with its own fonts
-        figure.savefig(file, format=form, metadata={"Date" if form == "svg" else "CreationDate": None})
-    return file.getvalue()
-
-
-def _axes(x_label: str, y_label: str, height: float = 4.0) -> tuple[Figure, Axes]:
-    figure = Figure(figsize=(8.5, height))
-    axes = figure.add_subplot(xlabel=x_label, ylabel=y_label)
-    axes.grid(alpha=0.2)
-    return figure, axes
+def _rows(comparisons: Sequence[Comparison]) -> list[Row]:
+    return [(one.term.name, one.difference or one.term.note, one.verdict) for one in comparisons]
 
 
 def accuracy_by_k(findings: Findings) -> Figure:
-    figure, axes = _axes("chain length k", "test accuracy, %", 4.4)
+    figure, axes = new_axes("chain length k", "test accuracy, %", 4.4)
     ours, published = findings.ours, [curve for curve in findings.published if curve.per_k]
+    if len(ours) > MOST_NAMED:
+        by_accuracy, ends = sorted(ours[1:], key=lambda curve: -curve.overall.mean), NAMED_ENDS
+        ours, rest = [ours[0], *by_accuracy[:ends], *by_accuracy[-ends:]], by_accuracy[ends:-ends]
+        lines = [[(k, 100 * estimate.mean) for k, estimate in curve.per_k.items()] for curve in rest]
+        axes.add_collection(LineCollection(lines, colors="#CCCCCC", linewidths=0.5, label=f" {len(rest)} arms between"))
     # Each curve with its marker and line, as matplotlib abbreviates them, and its colour.
     our_looks = itertools.cycle(itertools.product(("o-", "s-", "D-"), PALETTE))
     drawn = [
@@ -97,7 +83,8 @@ def accuracy_by_k(findings: Findings) -> Figure:
         ks = list(curve.per_k)
         mean, low, high = np.array([estimate[:3] for estimate in curve.per_k.values()], dtype=float).T * 100
         width, layer = (2.4, 4) if place == 0 else (1.3, 3)
-        axes.plot(ks, mean, look, color=colour, markersize=4, linewidth=width, zorder=layer, label=f" {curve.name}")
+        label = f" {shortened(curve.name, 44)}"
+        axes.plot(ks, mean, look, color=colour, markersize=4, linewidth=width, zorder=layer, label=label)
         if place == 0 or len(ours) <= 3:  # more bands than that hide one another
             axes.fill_between(ks, low, high, color=colour, alpha=0.15, linewidth=0)
     axes.set_ylim(0, 102)
@@ -106,9 +93,15 @@ def accuracy_by_k(findings: Findings) -> Figure:
     return figure
 
 
-def forest(paired: Sequence[tuple[str, Estimate | str, Verdict | None]], x_label: str) -> Figure:
-    """Each row is a name, its difference or else why it has none, and its verdict."""
-    figure, axes = _axes(x_label, "", 1.1 + 0.3 * len(paired))
+def forest(paired: Sequence[Row], x_label: str) -> Figure:
+    def weight(row: Row) -> tuple[bool, float]:
+        return row[2] in VERDICT_COLOURS, 0 if isinstance(row[1], str) else abs(row[1].mean)
+
+    if len(paired) > MOST_ROWS:
+        x_label += f"\nOnly {MOST_ROWS} of {len(paired)}: the largest, those with a verdict first"
+        kept = sorted(paired, key=weight, reverse=True)[:MOST_ROWS]
+        paired = [row for row in paired if row in kept]
+    figure, axes = new_axes(x_label, "", 1.2 + (0.3 if len(paired) < 20 else 0.21) * len(paired))
     for row, (_, difference, verdict) in enumerate(paired):
         if isinstance(difference, str):
             reason = difference.partition(":")[0]
@@ -120,19 +113,13 @@ def forest(paired: Sequence[tuple[str, Estimate | str, Verdict | None]], x_label
             axes.hlines(row, 100 * low, 100 * high, color=colour, linewidth=2)
         axes.plot(100 * mean, row, "o", color=colour)
     axes.axvline(0, color="black", linewidth=0.8)
-    axes.set_yticks(range(len(paired)), [_shortened(name) for name, _, _ in paired])
+    axes.set_yticks(range(len(paired)), [shortened(name) for name, _, _ in paired])
     axes.set_ylim(len(paired) - 0.5, -0.5)
     return figure
 
 
-def _shortened(name: str) -> str:
-    """A longer one would leave the plot no room."""
-    half = LONGEST_LABEL // 2
-    return name if len(name) <= LONGEST_LABEL else f"{name[:half]}…{name[-half:]}"
-
-
 def progress(trials: Sequence[Job]) -> Figure:
-    figure, axes = _axes("CPU minutes of this trial and those begun before it", "validation accuracy, %", 3.4)
+    figure, axes = new_axes("CPU minutes of this trial and those begun before it", "validation accuracy, %", 3.4)
     ordered = [job for job in trials if job.reports]
     spent = np.cumsum([job.reports[-1].cpu_seconds / 60 for job in ordered])
     scores = np.array([job.score for job in ordered], dtype=float) * 100
@@ -148,7 +135,7 @@ def progress(trials: Sequence[Job]) -> Figure:
 
 
 def learning_curves(trials: Sequence[Job], best: Job | None) -> Figure:
-    figure, axes = _axes("training step", "validation accuracy, %", 3.4)
+    figure, axes = new_axes("training step", "validation accuracy, %", 3.4)
     groups = [(state, colour, [job for job in trials if job.state == state]) for state, colour in STATE_COLOURS.items()]
     for name, colour, jobs in (*groups, ("best", ORANGE, [best] if best else [])):
         if curves := [[(report.step, 100 * report.score) for report in job.reports] for job in jobs if job.reports]:

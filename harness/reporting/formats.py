@@ -1,7 +1,8 @@
 """Numbers as text, and a table as CSV, Markdown and LaTeX. What a user named stays text in each."""
 
 import re
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple, Self
 
 from dsrlm.utils.files import dump_csv
 from harness.analysis.statistics import Estimate
@@ -10,10 +11,35 @@ LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textascii
 LATEX |= {"<": "$<$", ">": "$>$", "[": "{[}", "*": "{*}"} | {sign: f"\\{sign}" for sign in "&%$#_{}"}
 MARKDOWN_SIGN = re.compile(r"([\\`*_|<>&$~]|\](?=\())")
 
+Cell = str | float | None  # None is an empty cell
+
+
+class Data(NamedTuple):
+    """For programs: numbers as numbers, accuracies as fractions, and one value a cell."""
+
+    header: Sequence[str]
+    rows: Sequence[Sequence[Cell]]
+
 
 class Table(NamedTuple):
     header: list[str]
     rows: list[list[str]]
+    data: Data | None = None  # for its CSV file, unless it holds only text
+
+    def trimmed(self) -> Self:
+        """Without the columns that have nothing to show."""
+        return self.without([name for place, name in enumerate(self.header) if not any(r[place] for r in self.rows)])
+
+    def without(self, columns: Sequence[str]) -> Self:
+        kept = [place for place, name in enumerate(self.header) if name not in columns]
+        header, *rows = ([row[place] for place in kept] for row in (self.header, *self.rows))
+        return self._replace(header=header, rows=rows)
+
+
+def listed(names: Sequence[str], most: int = 12) -> str:
+    """With semicolons, as a name may hold commas."""
+    more = [f"and {len(names) - most} more"] if len(names) > most else []
+    return "; ".join([*names[:most], *more])
 
 
 def percent(value: float | None, sign: str = "-") -> str:
@@ -37,7 +63,7 @@ def interval(estimate: Estimate | None, sign: str = "-") -> str:
 def table_files(table: Table) -> dict[str, str]:
     """By file suffix."""
     lines = [[" ".join(cell.split()) for cell in row] for row in (table.header, *table.rows)]
-    return {"csv": dump_csv(*table), "md": _markdown(lines), "tex": _latex(lines)}
+    return {"csv": dump_csv(*(table.data or table[:2])), "md": _markdown(lines), "tex": _latex(lines)}
 
 
 def _markdown(lines: list[list[str]]) -> str:

@@ -8,13 +8,14 @@ from pathlib import Path
 import jinja2
 
 from dsrlm.utils.files import dump_csv, write_atomically
+from harness.analysis.comparisons import EFFECT_COLUMNS
 from harness.analysis.findings import Findings
 from harness.analysis.learnt_rules import audit_rules
 from harness.analysis.results import write_results
-from harness.analysis.statistics import rounded
-from harness.record.artifacts import sweep_of
+from harness.record.artifacts import EFFECTS_FILE, sweep_of
 from harness.record.storage import Record
 from harness.reporting import sentences
+from harness.reporting.ablation import arms_table
 from harness.reporting.effects import write_effects
 from harness.reporting.figures import all_figures
 from harness.reporting.formats import table_files
@@ -30,7 +31,7 @@ def write_report(record: Record) -> Path:
         return write_report(sweep_of(record))
     findings = Findings(record)
     if findings.kind == "ablation":
-        _write_arms(findings)
+        _write_ablation(findings)
     if findings.kind == "sweep":
         write_effects(record, findings.effects)
 
@@ -44,7 +45,8 @@ def write_report(record: Record) -> Path:
     tables, figures = all_tables(findings, rules), all_figures(findings)
     for name, table in tables.items():
         _replace(record.folder / "report" / name, ("csv", "md", "tex"), table_files(table) if table else None)
-    for name, files in figures.items():
+    earlier_curves = dict.fromkeys(file.stem for file in (record.folder / "report").glob("curve_*.svg"))
+    for name, files in (earlier_curves | figures).items():
         _replace(record.folder / "report" / name, ("svg", "pdf"), files)
 
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined)
@@ -74,11 +76,8 @@ def _replace(stem: Path, suffixes: tuple[str, ...], contents: dict[str, str] | d
             stem.with_suffix(f".{suffix}").unlink(missing_ok=True)
 
 
-def _write_arms(findings: Findings) -> None:
-    """arms.csv has fractions, and a row for every arm, tested or not."""
-    rows: dict[str, list[object]] = {arm: [arm, 0, *[None] * 5] for arm in findings.study.arms}
-    for curve, difference, _ in findings.comparisons:
-        numbers = [*curve.overall[:3], difference and difference.mean, difference and difference.p_value]
-        rows[curve.name] = [curve.name, len(curve.seeds), *map(rounded, numbers)]
-    header = ("arm", "seeds", "accuracy", "low", "high", "difference", "p_value")
-    write_atomically(findings.record.folder / "arms.csv", dump_csv(header, rows.values()))
+def _write_ablation(findings: Findings) -> None:
+    folder, arms = findings.record.folder, arms_table(findings).data
+    assert arms
+    write_atomically(folder / "arms.csv", dump_csv(*arms))
+    write_atomically(folder / EFFECTS_FILE, dump_csv(EFFECT_COLUMNS, [one.row for one in findings.terms]))

@@ -9,17 +9,17 @@ from dsrlm.config.settings import format_settings
 from harness.analysis.estimates import Estimates
 from harness.analysis.findings import Findings
 from harness.analysis.learnt_rules import RuleAudit
+from harness.reporting.ablation import about_terms
 from harness.reporting.effects import about_effects
-from harness.reporting.formats import percent
+from harness.reporting.formats import listed, percent
 from harness.reporting.tables import code_table, mean_over_seeds
 from harness.spec.space import SEED, Dimension
 
 EDGE_SHARE = 0.05
-NAMED_JOBS = 12
 
 
 def conclusion(findings: Findings) -> list[str]:
-    parts = (_search, _accuracy, _verdicts, _gaps, _mixed_code, _effects)
+    parts = (_search, _accuracy, about_terms, _gaps, _mixed_code, _effects)
     return [sentence for part in parts for sentence in part(findings)]
 
 
@@ -124,28 +124,17 @@ def _accuracy(findings: Findings) -> Iterator[str]:
         yield published.note.partition(". ")[0].rstrip(".") + "."
 
 
-def _verdicts(findings: Findings) -> Iterator[str]:
-    surest_first = sorted(findings.comparisons, key=lambda comparison: comparison.p_value or 1.0)
-    for verdict in dict.fromkeys(comparison.verdict for comparison in surest_first if comparison.verdict):
-        names = [
-            f"{curve.name} ({percent(difference.mean, '+')})" if difference else curve.name
-            for curve, difference, own_verdict in findings.comparisons
-            if own_verdict is verdict
-        ]
-        yield f"{verdict.value.capitalize()}: {', '.join(names)}."
-
-
 def _gaps(findings: Findings) -> Iterator[str]:
     arms = findings.study.arms
     if idle := [name for name, arm in arms.items() if arm.equals_base]:
-        yield f"No effect, being equal to the base as its search set it: {', '.join(idle)}."
+        yield f"No effect, being equal to the base as its search set it: {listed(idle)}."
     lost = [f"{job.arm} seed {job.number} ({job.state})" for job in findings.lost]
     lost += [f"{job.arm} seed {job.number} (its files are damaged; run the study again)" for job in findings.damaged]
     if lost:
-        yield f"Left out of the means: {', '.join(lost)}."
-    tested = [comparison.curve.name for comparison in findings.comparisons]
+        yield f"Left out of the means: {listed(lost)}."
+    tested = [curve.name for curve in findings.ours] if findings.kind == "ablation" else []
     if tested and (untested := [name for name in arms if name not in tested + idle]):
-        yield f"No result: {', '.join(untested)}."
+        yield f"No result: {listed(untested)}."
     if not findings.study.concluded:
         yield "It has not finished, so these figures may change."
     elif findings.kind == "sweep" and findings.featured and not findings.winner:
@@ -158,11 +147,8 @@ def _mixed_code(findings: Findings) -> Iterator[str]:
         return
     yield f"These results come from {len(by_code)} versions of the code, accepted by --accept-changed-code."
     for code_id, change, _ in code_table(findings).rows:
-        names = by_code[code_id]
-        if len(names) > NAMED_JOBS:
-            names = [*names[:NAMED_JOBS], f"and {len(names) - NAMED_JOBS} more"]
         code = f"{code_id} ({change})" if change else code_id
-        yield f"Code {code}: {'; '.join(names)}."
+        yield f"Code {code}: {listed(by_code[code_id])}."
 
 
 def _effects(findings: Findings) -> Iterator[str]:

@@ -6,9 +6,12 @@ from dsrlm.config.settings import format_settings
 from dsrlm.utils.digests import code_changes
 from harness.analysis.findings import Findings
 from harness.analysis.learnt_rules import RuleAudit
+from harness.analysis.statistics import rounded
 from harness.record.leaders import mean_of
+from harness.reporting.ablation import arm_settings_table, arms_table, grid_table
+from harness.reporting.comparisons import terms_table
 from harness.reporting.effects import effects_table
-from harness.reporting.formats import Table, interval, p_value, percent
+from harness.reporting.formats import Data, Table, interval, percent
 from harness.spec.schema import BASE
 
 SHOWN_TRIALS = 20
@@ -16,12 +19,19 @@ SHOWN_TRIALS = 20
 
 def all_tables(findings: Findings, rules: RuleAudit | None) -> dict[str, Table | None]:
     """By the name of its files in report/. None where the study has nothing to put in it."""
+    is_ablation = findings.kind == "ablation" and bool(findings.ours)
+    effects = None
+    if is_ablation:
+        effects = terms_table(findings.terms)
+    elif findings.effects and findings.effects.terms:
+        effects = effects_table(findings.effects)
     return {
         "accuracy": accuracy_table(findings) if findings.ours else None,
-        "arms": arms_table(findings) if findings.comparisons else None,
-        "arm_settings": arm_settings_table(findings) if findings.comparisons else None,
+        "arms": arms_table(findings) if is_ablation else None,
+        "arm_settings": arm_settings_table(findings) if is_ablation else None,
         "code": code_table(findings) if len(findings.results_by_code()) > 1 else None,
-        "effects": effects_table(findings.effects) if findings.effects and findings.effects.terms else None,
+        "effects": effects,
+        "grid": grid_table(findings) if is_ablation and findings.study.design.grid else None,
         "leaders": leaders_table(findings) if findings.trials else None,
         "rules": rules_table(rules) if rules and rules.top else None,
     }
@@ -36,29 +46,13 @@ def accuracy_table(findings: Findings, brief: bool = False) -> Table:
     for curve in curves:
         estimates = [curve.overall, *map(curve.per_k.get, ks)]
         rows.append([curve.name, *(percent(e.mean) if brief and e else interval(e) for e in estimates)])
-    return Table(["test accuracy, %", "all", *(f"k = {k}" for k in ks)], rows)
-
-
-def arms_table(findings: Findings) -> Table:
-    rows = []
-    for comparison in findings.comparisons:
-        curve = comparison.curve
-        accuracy, difference = interval(curve.overall), interval(comparison.difference, "+")
-        seeds, relations = str(len(curve.seeds)), percent(curve.relation_accuracy)
-        rows.append([curve.name, seeds, accuracy, difference, p_value(comparison.p_value), relations])
-    return Table(["arm", "seeds", "accuracy, %", "difference", "p (Holm)", "single relations, %"], rows)
-
-
-def arm_settings_table(findings: Findings) -> Table:
-    rows = []
-    for name, arm in findings.study.arms.items():
-        seed = next((job for job in findings.seeds if job.arm == name and job.settings), None)
-        own = format_settings(arm.own)
-        # What the base's search chose can leave one of an arm's settings without effect.
-        if idle := [key for key in arm.own if arm.equals_base or (seed and key not in seed.settings)]:
-            own += f" (no effect here: {', '.join(idle)})"
-        rows.append([name, own, format_settings(seed.params if seed else {})])
-    return Table(["arm", "differs from the base in", "chosen by search"], rows)
+    data = [
+        [curve.name, k, *map(rounded, estimate[:3])]
+        for curve in curves
+        for k, estimate in ((None, curve.overall), *curve.per_k.items())
+    ]
+    header = ["test accuracy, %", "all", *(f"k = {k}" for k in ks)]
+    return Table(header, rows, Data(["model", "k", "accuracy", "low", "high"], data))
 
 
 def code_table(findings: Findings) -> Table:
@@ -73,16 +67,20 @@ def code_table(findings: Findings) -> Table:
 def leaders_table(findings: Findings) -> Table:
     candidates = {job.number for job in findings.leaders}
     others = sorted((job for job in findings.trials if job.number not in candidates), key=lambda job: -(job.score or 0))
-    rows = []
+    rows, data = [], []
     for job in (findings.leaders + others)[:SHOWN_TRIALS]:
-        state = job.state if job.lies_in(findings.space) else f"{job.state}, outside the space"
+        in_space = job.lies_in(findings.space)
+        state = job.state if in_space else f"{job.state}, outside the space"
         scores = findings.over_seeds.get(job.number)
         mean = [mean_over_seeds(scores) if scores else ""] if findings.over_seeds else []
         values = [job.params.get(key, "") for key in findings.space]
         cells = [f"{value:.3g}" if isinstance(value, float) else str(value) for value in values]
         rows.append([str(job.number), state, percent(job.score), *mean, *cells])
+        figures = map(rounded, (job.score, mean_of(scores) if scores else None))
+        data.append([job.number, job.state, in_space, *figures, *map(job.params.get, findings.space)])
     over_seeds = ["mean over seeds, %"] if findings.over_seeds else []
-    return Table(["trial", "state", "validation, %", *over_seeds, *findings.space], rows)
+    columns = ["trial", "state", "in_space", "score", "mean_over_seeds", *findings.space]
+    return Table(["trial", "state", "validation, %", *over_seeds, *findings.space], rows, Data(columns, data))
 
 
 def mean_over_seeds(scores: list[float | None], unit: str = "") -> str:
@@ -93,7 +91,9 @@ def mean_over_seeds(scores: list[float | None], unit: str = "") -> str:
 def rules_table(rules: RuleAudit) -> Table:
     marks = {True: "given", False: "not given" if rules.given else ""}
     rows = [[words, f"{weight:.3f}", f"{initial:.3f}", marks[given]] for words, weight, initial, given in rules.top]
-    return Table(["rule", "weight", "first weight", "table"], rows)
+    data = [[words, rounded(weight), rounded(initial), marks[given]] for words, weight, initial, given in rules.top]
+    header = ["rule", "weight", "first weight", "table"]
+    return Table(header, rows, Data(header, data))
 
 
 def how_it_was_run(findings: Findings) -> dict[str, str]:

@@ -254,6 +254,18 @@ def test_each_setting_changes_what_the_trainer_does(tiny, key):
     assert behaviour(trainer_for({key: value}, base)) != behaviour(trainer_for({}, base))
 
 
+def test_a_budget_in_steps_is_the_same_for_any_share_of_the_rows():
+    for fraction in (1.0, 0.05):
+        assert trainer_for({"model.backbone": "none", "train.steps": 40, "data.fraction": fraction}).stops == [
+            10,
+            20,
+            30,
+            40,
+        ]
+    with pytest.raises(UserError, match=r"train.epochs has no effect here: train.steps"):
+        build({"train.steps": 40, "train.epochs": 3})
+
+
 def test_a_pass_in_inference_mode_leaves_nothing_that_a_training_cannot_use(tiny):
     trainer = trainer_for({"model.backbone": tiny["bert"]})
     for cache in (tensors.different, constraints._groups):

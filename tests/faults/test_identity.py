@@ -224,7 +224,7 @@ def test_an_arm_that_the_search_made_equal_to_the_base_has_no_effect(ablated):
 
 def test_the_seeds_that_survived_give_no_verdict(ablated):
     work, output = ablated
-    assert "No verdict, as a seed of the arm or the base diverged or failed: brittle" in output
+    assert "No verdict, as a seed on either side diverged or failed: brittle" in output
     assert (arms_in(work)["brittle"]["seeds"], arms_in(work)["brittle"]["p_value"]) == ("3", "")
     assert float(arms_in(work)["stuck"]["p_value"]) < 0.05
 

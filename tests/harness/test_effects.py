@@ -99,7 +99,11 @@ def measure(sweep, truth=flat, seeds=3, world=0, capacity=ONE_CPU, most=1000):
 
 
 def by_term(effects):
-    return {effect.term: effect for effect in effects.terms}
+    return {effect.term.name: effect for effect in effects.terms}
+
+
+def rows_of(effects):
+    return [effect.row for effect in effects.terms]
 
 
 def dry_run(folder, **options):
@@ -146,7 +150,7 @@ def test_an_interaction_shows_only_as_it_acts_at_the_winner(tmp_path):
     assert all(effect.difference.p_value > 0.05 for effect in hidden.terms)
     assert "cannot show how they interact" in next(about_effects(hidden))
     seen = measure(sweep_in(tmp_path / "one", points=[WINNER | {"loss.w2": 0.5}]), needs_one_of_both)[0]
-    assert [effect.term for effect in seen.terms if effect.difference.p_value < 0.05] == ["loss.anchor=0.0"]
+    assert [effect.term.name for effect in seen.terms if effect.difference.p_value < 0.05] == ["loss.anchor=0.0"]
     assert by_term(seen)["loss.anchor=0.0"].difference.mean == pytest.approx(-0.4, abs=0.06)
 
 
@@ -164,13 +168,13 @@ def test_workers_get_fresh_seeds_the_sweeps_precision_and_no_test_rows(tmp_path,
 def test_it_resumes_and_takes_more_seeds(tmp_path):
     sweep = sweep_in(tmp_path)
     effects, _ = measure(sweep, seeds=2, most=2)
-    assert [effect.note for effect in effects.terms] == ["", *["not measured yet"] * 3] and not effects.finished
+    assert [effect.term.note for effect in effects.terms] == ["", *["not measured yet"] * 3] and not effects.finished
     effects, specs = measure(sweep, seeds=2)
-    assert len(specs) == 8 and all(row[1] is not None and row[2:] == (None,) * 3 for row in effects.rows())
+    assert len(specs) == 8 and all(row[1] is not None and row[2:] == (None,) * 3 for row in rows_of(effects))
     next((tmp_path / "effects").rglob(f"base/*/{VAL_PREDICTIONS}")).write_text("id,k,label,prediction\n")
-    assert effects_of(sweep).base.note == "has damaged files in 1 of 2 seeds"
+    assert effects_of(sweep).winners_note == "has damaged files in 1 of 2 seeds"
     effects, specs = measure(sweep, seeds=3)
-    assert len(specs) == 6 and effects.rows() == measure(sweep_in(tmp_path / "undisturbed"))[0].rows()
+    assert len(specs) == 6 and rows_of(effects) == measure(sweep_in(tmp_path / "undisturbed"))[0].rows()
 
 
 def test_a_diverged_seed_gives_no_p_value_and_is_named(tmp_path):
@@ -179,7 +183,7 @@ def test_a_diverged_seed_gives_no_p_value_and_is_named(tmp_path):
         return None if unlucky or settings["optim.rule_lr"] == 0.1 else 0.7
 
     effects, _ = measure(sweep_in(tmp_path), truth, seeds=4)
-    gaps = {term: [number is None for number in numbers] for term, *numbers in effects.rows()}
+    gaps = {term: [number is None for number in numbers] for term, *numbers in rows_of(effects)}
     assert gaps["loss.w2=0.5"] == [False, True, True, True] and all(gaps["optim.rule_lr=0.1"])
     assert not any(gaps["loss.anchor=0.0"])
     page = write_report(Record(tmp_path)).read_text()
@@ -214,7 +218,7 @@ def test_an_invalid_variant_is_reported_and_the_others_run(tmp_path, monkeypatch
 
     monkeypatch.setattr(comparability, "check_fits", check_fits)
     effects, specs = measure(sweep_in(tmp_path))
-    assert effects.rows()[0] == ("loss.w2=0.5", None, None, None, None) and len(specs) == 12 and effects.finished
+    assert effects.terms[0].row == ("loss.w2=0.5", None, None, None, None) and len(specs) == 12 and effects.finished
     assert "loss.w2=0.5: cannot be trained: they do not go together." in list(about_effects(effects))
 
 
@@ -265,7 +269,7 @@ def test_effects_never_pass_for_those_of_another_winner_or_space(tmp_path):
     wider = arm.space | {"optim.rule_lr": Dimension(low=0.001, high=0.3, log=True)}
     sweep.update(arms={"base": arm.changed(space=wider)})
     terms = by_term(effects_of(sweep))
-    assert "optim.rule_lr=0.1" not in terms and terms["optim.rule_lr=0.3"].note == "not measured yet"
+    assert "optim.rule_lr=0.1" not in terms and terms["optim.rule_lr=0.3"].term.note == "not measured yet"
     assert [spec.settings["optim.rule_lr"] for spec in measure(sweep)[1]] == [0.3] * 3
 
 

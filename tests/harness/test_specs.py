@@ -22,7 +22,7 @@ SPACE = "space: {loss.w2: [0.1, 1]}"
 
 
 def plan_of(path, capacity=CPU, overrides=None, only=()):
-    ablation = "arms:" in path.read_text(encoding="utf-8")
+    ablation = any(part in path.read_text(encoding="utf-8") for part in ("arms:", "grid:"))
     schema, plan = (AblationSpec, functools.partial(plan_ablation, only=only)) if ablation else (SweepSpec, plan_sweep)
     return planner(schema, path, {}, plan, overrides or {})(capacity)
 

@@ -1,26 +1,25 @@
 import numpy as np
 import pytest
-from scipy.special import expit
 
-from benchmarks.statistics import simulate
+from benchmarks.statistics import SCENARIOS, accuracy_coverage, each_alone, moderated, simulate
 from harness.analysis import statistics
 from harness.reporting.formats import Table, table_files
 
 
-@pytest.mark.parametrize(("seeds", "seed_spread"), [(3, 0.0), (3, 0.15), (3, 0.6), (10, 0.15)])
-def test_intervals_cover_and_equal_arms_are_rarely_called_different(seeds, seed_spread):
-    covered, covered_difference, false_alarms = simulate(seeds, seed_spread, repeats=300, rows=300)
-    assert 0.92 <= covered <= 0.995
-    assert covered_difference >= 0.92
-    assert false_alarms <= 0.07
+@pytest.mark.parametrize(("seeds", "spread"), [(3, 0.0), (3, 0.15), (3, 0.6), (10, 0.15)])
+def test_an_accuracys_interval_covers(seeds, spread):
+    assert 0.91 <= accuracy_coverage(seeds, spread, repeats=400, rows=300) <= 0.995
 
 
-def test_a_real_difference_is_found():
-    rng = np.random.default_rng(0)
-    ease = rng.normal(1, 2, 1000)
-    better, worse = (rng.random((3, 1000)) < expit(ease + shift) for shift in (0.5, -0.5))
-    difference = statistics.estimate(better.astype(float) - worse)
-    assert difference.p_value < 0.05 and 0 < difference.low < difference.mean < difference.high
+@pytest.mark.parametrize("name", ["one arm at 1.0", "the base at 0.6", "2 x 2, one at 0.6"])
+def test_a_noisy_arm_is_covered_and_equal_arms_are_rarely_called_different(name):
+    rates = simulate(SCENARIOS[name], moderated, repeats=100, rows=300)
+    assert rates.false_alarms <= 0.09 and rates.coverage >= 0.92 and rates.noisiest_coverage >= 0.9
+
+
+def test_moderation_finds_a_drop_that_each_arm_alone_mostly_misses():
+    ours, alone = (simulate(SCENARIOS["12 arms"], method, repeats=50).power for method in (moderated, each_alone))
+    assert ours > 0.6 and alone < 0.25
 
 
 def test_too_few_seeds_give_no_interval():

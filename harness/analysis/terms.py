@@ -1,0 +1,83 @@
+"""What an ablation tests: each arm against the base, its grid's main effects and interactions, and its contrasts."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from typing import Literal, NamedTuple
+
+from dsrlm.config.settings import Settings, format_settings
+from harness.analysis.differences import Weights
+from harness.record.types import Metadata
+from harness.spec.grid import Design, changes, combinations
+from harness.spec.schema import BASE
+
+EQUALS_BASE = "equal to the base as its search set it"
+
+
+class Term(NamedTuple):
+    name: str
+    weights: Weights  # of the arms' accuracies. None is left where there is nothing to test
+    kind: Literal["arm", "main effect", "interaction", "contrast"] = "arm"
+    note: str = ""
+
+    @classmethod
+    def of_arm(cls, arm: str) -> "Term":
+        return cls(arm, {arm: 1, BASE: -1})
+
+
+def terms_of(study: Metadata) -> list[Term]:
+    trained_as = study.trained_as
+    terms = list(grid_terms(study.design, trained_as))
+    for name, arm in study.arms.items():
+        if name != BASE:
+            terms.append(Term(name, {}, note=EQUALS_BASE) if arm.equals_base else Term.of_arm(name))
+    for first, second in study.design.contrasts:
+        name = f"{describe(study, first)} minus {describe(study, second)}"
+        if trained_as(first) == trained_as(second):
+            terms.append(Term(name, {}, "contrast", f"both are {EQUALS_BASE}"))
+        else:
+            terms.append(Term(name, {trained_as(first): 1, trained_as(second): -1}, "contrast"))
+    return terms
+
+
+def describe(study: Metadata, arm: str) -> str:
+    """Its name, with its settings unless the name says them."""
+    own = study.arms[arm].own if arm in study.arms else {}
+    return arm if not own or study.design.is_named_by(arm, own) else f"{arm} ({format_settings(own)})"
+
+
+def grid_terms(design: Design, trained_as: Callable[[str], str] = str) -> Iterator[Term]:
+    """One for each combination but the base's: the joint effect of all that it changes. Main effects come first."""
+    changed = [changes(design.grid, point) for point in combinations(design.grid)][1:]
+    order = list(design.grid).index
+    for change in sorted(changed, key=lambda change: (len(change), *map(order, change))):
+        yield _effect(design, change, trained_as)
+
+
+def _effect(design: Design, change: Settings, trained_as: Callable[[str], str]) -> Term:
+    """A difference, or one of differences, averaged over the other settings wherever all its parts have an effect."""
+    corners = [
+        (dict(made), (-1) ** (len(change) - count))
+        for count in range(len(change) + 1)
+        for made in itertools.combinations(change.items(), count)
+    ]
+    others = {key: values for key, values in design.grid.items() if key not in change}
+    totals: dict[str, int] = defaultdict(int)
+    contexts = []
+    for context in combinations(others):
+        arms = [trained_as(design.arm_at(context | corner)) for corner, _ in corners]
+        if len(set(arms)) == len(arms):
+            contexts.append(context)
+            for arm, (_, sign) in zip(arms, corners, strict=True):
+                totals[arm] += sign
+
+    name = " x ".join(design.label({key: value}) for key, value in change.items())
+    weights = {arm: total / len(contexts) for arm, total in totals.items() if total}
+    kind: Literal["main effect", "interaction"] = "main effect" if len(change) == 1 else "interaction"
+    if not weights:
+        return Term(name, {}, kind, "not defined, as a setting has no effect in some of these combinations")
+    if len(contexts) == len(list(combinations(others))):
+        return Term(name, weights, kind)
+    fixed = {key: value for key, value in contexts[0].items() if all(one[key] == value for one in contexts)}
+    where = design.label({key: value for key, value in fixed.items() if len(others[key]) > 1})
+    return Term(name, weights, kind, f"only where it has an effect{': ' * bool(where)}{where}")
