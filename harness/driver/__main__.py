@@ -53,7 +53,7 @@ def _run(request: Request, show: Show) -> Path | None:
         finished = run_study(_planner(request), request.options, show=show)
     if finished is None:
         return None
-    show_conclusion(finished.record, show)
+    show_conclusion(finished.record, finished.mirror.directions(), show)
     if request.kind != "sweep":
         check_seeds(finished.plan, finished.record)
     return finished.plan.origin.folder if finished.plan.origin else finished.record.folder

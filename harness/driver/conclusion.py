@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 from harness.driver.protocol import Show, Table
 from harness.record.artifacts import EFFECTS_FILE, sweep_of
 from harness.record.storage import Record
-from harness.tracking.destination import ui_command
 
 if TYPE_CHECKING:
     from harness.reporting import formats
@@ -16,7 +15,7 @@ SHOWN_ROWS, SHOWN_COLUMNS = 20, 5
 LEFT_TO_THE_REPORT = ("kind", "steps", "could find", "seeds to settle", "single relations, %", "note")
 
 
-def show_conclusion(record: Record, show: Show) -> None:
+def show_conclusion(record: Record, in_mlflow: list[str], show: Show) -> None:
     if record.metadata.kind == "effects":
         return _show_effects(sweep_of(record), show)
     # Slow to import, and a dry run has no use for them.
@@ -36,7 +35,7 @@ def show_conclusion(record: Record, show: Show) -> None:
     names, *by_k = zip(header, *rows, strict=True)
     show(Table(names, by_k))
 
-    show(f"Report: {record.folder / 'report.html'}\nNext:\n  {ui_command()}")
+    show(f"Report: {record.folder / 'report.html'}\nNext:\n  " + "\n  ".join(in_mlflow))
     if record.metadata.kind == "sweep":
         folder = record.folder.relative_to(Path.cwd()) if record.folder.is_relative_to(Path.cwd()) else record.folder
         show(f"  python -m harness.effects {shlex.quote(str(folder))}")

@@ -40,6 +40,7 @@ from harness.tune import cluster
 class Finished(NamedTuple):
     plan: Plan
     record: Record
+    mirror: Mirror
 
 
 @blaming_plugins()
@@ -103,7 +104,8 @@ def run_study(
         record.update(data_notes=notes)
         record.start_writing()
         controller.tidy()
-        stack.enter_context(Mirror(record, show).following())
+        mirror = Mirror(record, show)
+        stack.enter_context(mirror.following())
         record.update(concluded=None)
         with ray_session, progress(record, show, options.live_table) as controller.on_change:
             try:
@@ -126,7 +128,7 @@ def run_study(
         elif plan.kind == "sweep" and (reason := controller.agenda.searches[BASE].stopped):
             show(reason)
         conclude(record, inputs, plan.schema)
-        return Finished(plan, record)
+        return Finished(plan, record, mirror)
 
 
 def _folder(plan: Plan, out: Path | None) -> Path:

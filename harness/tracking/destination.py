@@ -12,6 +12,7 @@ from dsrlm.utils.redaction import HIDDEN, redact
 # Without these, MLflow contacts its makers. It reads them when it is first imported.
 OFFLINE = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": ""}
 MLFLOW_UI = " ".join(f"{name}={value}" for name, value in OFFLINE.items()) + " mlflow ui"
+UI_PORT = 5000  # MLflow's default
 TIMEOUT_SECONDS = 10
 
 
@@ -39,13 +40,24 @@ def timeout_seconds() -> int:
     return int(text)
 
 
-def ui_command() -> str:
-    """How to see the runs. It works as printed, and holds no secret."""
+def ui_commands(view_path: str | None) -> list[str]:
+    """How to see the runs, in the study's view if the store has that. They work as printed, and hold no secret."""
     uri = tracking_uri()
-    public = redact(uri)
     if is_server(uri):
-        return "open " + re.sub(rf"(?<=://).*{re.escape(HIDDEN)}@", "", public).partition("?")[0]
+        address = re.sub(rf"(?<=://).*{re.escape(HIDDEN)}@", "", redact(uri)).partition("?")[0]
+        return [f"open {address.rstrip('/')}{view_path or ''}"]
     if is_databricks(uri):
-        return "open Experiments in your Databricks workspace"
-    has_secret = public != uri and "MLFLOW_TRACKING_URI" in os.environ
-    return f"{MLFLOW_UI} --backend-store-uri " + ('"$MLFLOW_TRACKING_URI"' if has_secret else shlex.quote(uri))
+        return ["open Experiments in your Databricks workspace"]
+    start = f"{MLFLOW_UI} --backend-store-uri " + ('"$MLFLOW_TRACKING_URI"' if _has_secret(uri) else shlex.quote(uri))
+    port = os.environ.get("MLFLOW_PORT") or UI_PORT
+    return [start, f"then open http://127.0.0.1:{port}{view_path}"] if view_path else [start]
+
+
+def load_command(model_id: str) -> str:
+    uri = tracking_uri()
+    choose_store = "" if _has_secret(uri) else f"mlflow.set_tracking_uri({uri!r}); "
+    return f"in Python: import mlflow; {choose_store}model = mlflow.pyfunc.load_model('models:/{model_id}')"
+
+
+def _has_secret(uri: str) -> bool:
+    return redact(uri) != uri and "MLFLOW_TRACKING_URI" in os.environ

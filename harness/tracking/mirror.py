@@ -8,15 +8,18 @@ from collections.abc import Callable, Iterator
 from dsrlm.utils.errors import UserError
 from dsrlm.utils.redaction import redact
 from harness.record.storage import Record
-from harness.tracking.destination import tracking_uri
+from harness.tracking.board import board_of
+from harness.tracking.destination import load_command, tracking_uri, ui_commands
 from harness.tracking.process import ClientProcess
 from harness.tracking.runs import wanted_runs
 from harness.tracking.sync import Sync
-from harness.tracking.values import StoreError
+from harness.tracking.values import RULES_TEXT, Model, Run, StoreError
+from harness.tracking.winner import winning_model
 
 PAUSE_SECONDS = 2.0
 LONGEST_PAUSE_SECONDS = 30.0
 POLL_SECONDS = 0.05
+LARGE_MEGABYTES = 100  # a model whose upload makes the user wait
 
 
 class Mirror:
@@ -31,6 +34,9 @@ class Mirror:
         self._sync = Sync(record, self._process.writer, lambda line: self._say_once("repair", redact(line)))
         self._in_touch = False  # whether what was last read from the store can be trusted
         self._first_error: StoreError | None = None
+        # Both are known only once the last update has shown that they are in the store.
+        self._view_path: str | None = None
+        self._model_id: str | None = None
         self._said: set[str] = set()
         self._checked, self._closing, self._done = threading.Event(), threading.Event(), threading.Event()
 
@@ -53,6 +59,10 @@ class Mirror:
             self._done.set()
             self._closing.set()
             self._process.close()
+
+    def directions(self) -> list[str]:
+        """For after `following`: how to see the study, and how to load its winner."""
+        return [*ui_commands(self._view_path), *([load_command(self._model_id)] if self._model_id else [])]
 
     def _wait_for(self, event: threading.Event) -> None:
         """For as long as the store keeps answering."""
@@ -78,7 +88,7 @@ class Mirror:
     def _check(self) -> None:
         """Writes the parent run, as only a write shows that the store takes them."""
         self._sync.read()
-        self._sync.write_one(wanted_runs(self._record, live=True)[0])
+        self._sync.write_one(wanted_runs(self._record, board_of(self._record), live=True)[0])
 
     def _update(self, live: bool) -> StoreError | None:
         # An error after a spell of success may only mean that something was deleted, which a fresh look repairs.
@@ -93,12 +103,30 @@ class Mirror:
     def _send(self, live: bool) -> None:
         if not live or not self._in_touch:  # at the end too, as a finished run may have been deleted meanwhile
             self._sync.read()
-        wanted = wanted_runs(self._record, live)
+        board = board_of(self._record)
+        wanted = wanted_runs(self._record, board, live)
         self._sync.write(wanted)
         self._sync.delete_others(wanted)
-        if live and "artifacts" in self._said:
-            return
-        failure = self._process.writer.upload_progress().failure if live else self._finish_uploads()
+        view_path = self._sync.write_view(board)
+        if not live:
+            self._view_path = view_path
+            self._finish(wanted[0].build(), winning_model(self._record))
+        elif "artifacts" not in self._said:
+            self._report_artifacts(self._process.writer.upload_progress().failure)
+
+    def _finish(self, root: Run, model: Model | None) -> None:
+        failure = self._finish_uploads()
+        self._sync.link_rules(RULES_TEXT in root.artifacts and not failure)
+        if model and not failure:  # where small files fail, a large one would only make the study wait
+            if model.megabytes > LARGE_MEGABYTES and not self._sync.model_id(model):
+                self._say_once("model", f"The winner, of {model.megabytes:.0f} MB, is being sent to MLflow.")
+            self._sync.send_model(model)
+            failure = self._finish_uploads()
+        self._report_artifacts(failure)
+        if model:
+            self._model_id = self._sync.model_id(model)
+
+    def _report_artifacts(self, failure: str | None) -> None:
         if failure:
             self._say_once(
                 "artifacts",
@@ -111,7 +139,7 @@ class Mirror:
         stored, due = -1, 0.0
         while (progress := self._process.writer.upload_progress()).waiting:
             if progress.stored > stored:
-                stored, due = progress.stored, time.monotonic() + self._process.timeout
+                stored, due = progress.stored, time.monotonic() + self._process.timeout + progress.seconds
             if time.monotonic() > due:
                 return progress.failure or "the artifact store does not answer"
             time.sleep(POLL_SECONDS)

@@ -9,9 +9,12 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from harness.record.storage import Record
+from harness.tracking.board import Board
 from harness.tracking.identity import claim, identity_of
+from harness.tracking.names import study_name
 from harness.tracking.runs import Wanted
-from harness.tracking.values import StoredRun, StoreError
+from harness.tracking.values import ROOT, Model, StoredRun, StoreError
+from harness.tracking.view import saved_view, view_path, view_tag
 
 if TYPE_CHECKING:
     from harness.tracking.client.writer import Writer
@@ -23,6 +26,7 @@ class Sync:
         self._stored: dict[str, StoredRun] = {}
         self._stale: list[str] = []  # ids of runs to delete
         self._deleted: set[str] = set()  # keys of runs that someone else deleted
+        self._view = ""  # as it was last written
 
     def read(self) -> None:
         """Finds the experiment, and the study's runs in it."""
@@ -33,6 +37,7 @@ class Sync:
             more, page = self._writer.read(known.id, page)
             runs += more
         self._id = claim(self._record, experiment.id, runs).id
+        self._experiment_id, self._view = experiment.id, ""
         if self._id != known.id:
             runs = []
 
@@ -77,6 +82,25 @@ class Sync:
         if stored and stored.id != run_id:
             self._stale.append(stored.id)
         self._stored[run.key] = StoredRun(run_id, run.key, parent_id, run.revision, folder=folder)
+
+    def write_view(self, board: Board) -> str:
+        """Returns its path on a server."""
+        view = saved_view(self._record, self._id, board)
+        if view != self._view:
+            self._writer.tag_experiment(view_tag(self._id), view)
+            self._view = view
+        return view_path(self._experiment_id, self._id)
+
+    def link_rules(self, has_rules: bool) -> None:
+        """Those of the parent run."""
+        self._writer.link_rules(self._id, self._stored[ROOT].id, study_name(self._record) if has_rules else None)
+
+    def send_model(self, model: Model) -> None:
+        """It arrives with the other uploads, unless it is there already."""
+        self._writer.send_model(self._id, self._stored[model.run_key].id, model)
+
+    def model_id(self, model: Model) -> str | None:
+        return self._writer.model_id(self._id, model)
 
     def _bring_up_to_date(self, run: Wanted) -> None:
         stored, parent_id = self._stored.get(run.key), self._parent_id(run)

@@ -1,11 +1,16 @@
 """The plain values that pass between a study and MLflow's process."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 ROOT = "root"  # the key of a study's parent run
 REWINDS = "rewinds"  # a tag: how often the training went back to a checkpoint, and dropped what it had logged since
-RULES_TABLE = "rules.json"
+RULES_TABLE, RULES_TEXT = "rules.json", "rules.txt"
+PLACE = "place"  # a tag that only the runs on the leaderboard have, and that sorts them
+# The tags that make up the leaderboard. A run loses those that it should no longer have.
+BOARD_TAG = re.compile(rf"{PLACE}|(val|test) (score|mean|all|k\d+)|mean of|changes|\.\w[\w.]*")
 Point = tuple[str, float, int]  # a metric's name, value and step
 
 
@@ -25,6 +30,22 @@ class Run:
     history: Sequence[Point] = ()  # of a training; it grows
     summary: Sequence[Point] | None = ()  # of other runs; None leaves what is there, while the result is open
     artifacts: Mapping[str, bytes] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Model:
+    """A trained model, by the place of its files, as they may be too large for a message."""
+
+    name: str
+    run_key: str
+    folder: Path
+    files: Sequence[str]
+    fingerprint: str  # changes whenever a file does
+    requirements: Sequence[str]
+
+    @property
+    def megabytes(self) -> float:
+        return sum((self.folder / name).stat().st_size for name in self.files) / 1e6
 
 
 @dataclass(frozen=True)
@@ -52,6 +73,7 @@ class UploadProgress:
     stored: int
     waiting: int  # not tried yet, or under way
     failure: str | None  # the cause, while any upload's last try has failed
+    seconds: float  # that the upload under way may take, beyond the timeout
 
 
 class StoreError(Exception):

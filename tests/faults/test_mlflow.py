@@ -10,8 +10,6 @@ import shutil
 import socket
 import sqlite3
 import statistics
-import subprocess
-import sys
 import threading
 import time
 import urllib.parse
@@ -19,8 +17,9 @@ import urllib.parse
 import pytest
 from mlflow import MlflowClient
 
-from benchmarks.cluster import free_port, kill_tree, wait_for
+from benchmarks.cluster import free_port, wait_for
 from dsrlm.utils.redaction import redact
+from tests.browser import mlflow_server
 from tests.helpers import GRAPH_BASE, GRAPH_SWEEP, mlflow_runs, read_csv, run, start
 
 # The first trial learns next to nothing, so a second one takes the lead.
@@ -227,23 +226,15 @@ def test_an_outage_is_one_line_and_no_long_wait(project, gateway, silent_port):
         output = command.communicate(timeout=300)[0]
         [line] = lines_about_mlflow(output)
         assert command.returncode == 0 and "not up to date" in line
-        assert "  open http://127.0.0.1:" in output
+        assert "  open http://127.0.0.1:" in output and "#/experiments" not in output
         assert_no_secret(output, project)
     assert time.monotonic() - began < 90
 
 
 def test_a_server_gets_the_runs_in_the_experiment_that_the_environment_names(project):
-    address = f"127.0.0.1:{free_port()}"
-    command = [sys.executable, "-m", "mlflow", "server", "--workers=1", f"--port={address.partition(':')[2]}"]
-    environment = os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
-    server = subprocess.Popen([*command, "--backend-store-uri=sqlite:///mlflow.db"], cwd=project, env=environment)
-
-    def listens():
-        with contextlib.suppress(OSError), socket.create_connection(tuple(address.split(":"))):
-            return True
-
-    try:
-        wait_for(listens)
+    port = free_port()
+    address = f"127.0.0.1:{port}"
+    with mlflow_server(project, port):
         client, before = mlflow_runs(f"http://{address}")
         client.delete_experiment(before["root"].info.experiment_id)
         scripts_run = client.create_run("0").info.run_id
@@ -262,11 +253,10 @@ def test_a_server_gets_the_runs_in_the_experiment_that_the_environment_names(pro
         assert_whole(runs, project / "out")
         assert client.get_experiment(runs["root"].info.experiment_id).name == "/Users/ann/kinship"
         assert "report.html" in artifacts(client, runs["root"])
-        assert not lines_about_mlflow(output) and f"  open http://{address}\n" in output
+        link = re.search(rf"  open http://{address}/#/experiments/(\d+)/runs\?viewStateShareKey=(\w+)\n", output)
+        assert f"mlflow.sharedViewState.{link[2]}" in client.get_experiment(link[1]).tags
+        assert not lines_about_mlflow(output)
         assert_no_secret(output, project)
-    finally:
-        kill_tree(server.pid)
-        server.wait()
 
 
 def test_params_and_metrics_arrive_when_artifacts_hang(project, silent_port):
@@ -277,6 +267,7 @@ def test_params_and_metrics_arrive_when_artifacts_hang(project, silent_port):
     runs = mlflow_runs(project)[1]
     assert_whole(runs, project / "out")
     assert "cannot store artifacts" in line and runs["root"].info.experiment_id == experiment
+    assert "mlflow.note.content" not in client.get_experiment(experiment).tags  # no link to rules that are not there
 
 
 def test_a_deleted_experiment_is_replaced_and_unwritable_artifacts_are_filled_in_later(project):
@@ -293,9 +284,8 @@ def test_a_deleted_experiment_is_replaced_and_unwritable_artifacts_are_filled_in
     assert not lines_about_mlflow(sweep(project))
     runs = mlflow_runs(project)[1]
     assert ids(runs) == ids(before)
-    assert "report.html" in artifacts(client, runs["root"]) and artifacts(client, runs["trial-0/base"]) == {
-        "rules.json"
-    }
+    assert "report.html" in artifacts(client, runs["root"])
+    assert artifacts(client, runs["trial-0/base"]) == {"rules.json", "rules.txt"}
     assert len(history(client, runs["root"], "test/accuracy")) == 1
 
 
@@ -346,6 +336,13 @@ def test_the_parent_shows_only_the_new_winner(project):
     assert (before["root"].data.tags["winner"], root.data.tags["winner"]) == ("0", "1")
     assert history(client, root, "test/accuracy_by_k") == [(k, tested[f"test/accuracy_k{k}"]) for k in range(2, 11)]
     assert root.data.tags["mlflow.note.content"] == "For table 2"
+    beaten = runs["trial-0/base"]
+    assert "test all" in before["trial-0/base"].data.tags and beaten.info.run_name == "trial-0 rule_lr=0.001"
+    assert not [name for name in (*beaten.data.metrics, *beaten.data.tags) if name.startswith("test")]
+    [link] = re.findall(
+        r"runs/(\w+)/artifacts", client.get_experiment(root.info.experiment_id).tags["mlflow.note.content"]
+    )
+    assert link == root.info.run_id
 
 
 def test_a_database_deleted_in_mid_study_is_made_again_and_arms_follow_the_record(tmp_path):

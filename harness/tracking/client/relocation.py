@@ -47,6 +47,11 @@ def follow_project(database: Path, experiment_id: str) -> None:
             "UPDATE runs SET artifact_uri = ? WHERE run_uuid = ?",
             [((artifacts / run_id / "artifacts").as_uri(), run_id) for run_id in runs],
         )
+        models = store.execute("SELECT model_id FROM logged_models WHERE experiment_id = ?", own).fetchall()
+        store.executemany(
+            "UPDATE logged_models SET artifact_location = ? WHERE model_id = ?",
+            [((artifacts / "models" / model_id / "artifacts").as_uri(), model_id) for (model_id,) in models],
+        )
         # A study that came along still owns its runs here, even if the project was copied and its original is there.
         store.executemany(
             "UPDATE tags SET value = ? WHERE key = 'folder' AND run_uuid = ?",

@@ -1,20 +1,26 @@
 """Reads and writes a study's runs. Each public method is one call from the study, and takes a few requests."""
 
+from functools import partial
+
 from mlflow.entities import Metric, Param, RunTag, ViewType
 from mlflow.entities import Run as MlflowRun
 from mlflow.exceptions import MlflowException
 
+from dsrlm.utils.redaction import redact
+from harness.tracking.client.description import link_rules
 from harness.tracking.client.encoding import contradicts, milliseconds, params_of, points_of, tags_of
 from harness.tracking.client.experiments import choose_experiment
+from harness.tracking.client.models import find_model, log_model
 from harness.tracking.client.relocation import follow_project
 from harness.tracking.client.store import create_if_absent, open_store, sqlite_file
-from harness.tracking.client.uploads import Uploads
+from harness.tracking.client.uploads import Upload, Uploads, send_artifacts
 from harness.tracking.destination import tracking_uri
-from harness.tracking.values import ROOT, Experiment, Run, StoredRun, StoreError, UploadProgress
+from harness.tracking.values import BOARD_TAG, ROOT, Experiment, Model, Run, StoredRun, StoreError, UploadProgress
 
 PARENT = "mlflow.parentRunId"
 PAGE = 200
 BATCH_METRICS = 800  # a request holds 1,000 values in all
+MODEL_SECONDS = 20  # to import what writes a model, on a busy machine; each megabyte adds a second
 # Tags that describe one stored run, and so do not pass to the run that replaces it.
 NOT_INHERITED = ("revision", "uploaded", "mlflow.runName", "mlflow.loggedArtifacts")
 
@@ -37,7 +43,7 @@ class Writer:
             raise StoreError("its file was deleted or replaced")
         if not self._has_client:
             self._client = open_store(self._uri)
-            self._uploads = Uploads(self._client)
+            self._uploads = Uploads()
             self._has_client = True
         self._experiment = choose_experiment(self._client, self._database, study_name, study_id, last_experiment)
         if self._database:
@@ -66,13 +72,27 @@ class Writer:
             stored = None
         if stored is None:
             stored = self._client.create_run(
-                self._experiment.id, milliseconds(run.started), inherited | links, run.name
+                self._experiment.id, milliseconds(run.started), inherited | links, redact(run.name)
             )
         self._update(stored, run, links)
         return str(stored.info.run_id)
 
     def set_parent(self, run_id: str, parent_id: str) -> None:
         self._client.set_tag(run_id, PARENT, parent_id)
+
+    def tag_experiment(self, name: str, value: str) -> None:
+        self._client.set_experiment_tag(self._experiment.id, name, value)
+
+    def link_rules(self, study_id: str, run_id: str, label: str | None) -> None:
+        link_rules(self._client, self._experiment.id, study_id, run_id, label)
+
+    def send_model(self, study_id: str, run_id: str, model: Model) -> None:
+        send = partial(log_model, self._client, self._experiment.id, study_id, run_id, model)
+        self._uploads.add("model", Upload(send, MODEL_SECONDS + model.megabytes))
+
+    def model_id(self, study_id: str, model: Model) -> str | None:
+        logged = find_model(self._client, self._experiment.id, study_id, model)
+        return logged.model_id if logged else None
 
     def mark_stale(self, run_id: str) -> None:
         """The tag tells our deletions from the user's, and marks the run for an account that may not delete."""
@@ -100,9 +120,12 @@ class Writer:
 
     def _update(self, stored: MlflowRun, run: Run, links: dict[str, str]) -> None:
         client, run_id = self._client, stored.info.run_id
-        for name, value in run.tags.items():
-            if value is None and name in stored.data.tags:
+        tags = tags_of(run)
+        for name in stored.data.tags.keys() - tags.keys():
+            if name in run.tags or BOARD_TAG.fullmatch(name):
                 client.delete_tag(run_id, name)
+        if stored.info.run_name != redact(run.name):
+            client.update_run(run_id, name=redact(run.name))
 
         history, sent = points_of(run.history), self._sent.pop(run_id, set())
         points = [(name, value, step) for name, value, step in history if (name, step) not in sent]
@@ -110,7 +133,8 @@ class Writer:
         # With a fixed timestamp a point that is sent twice is stored once.
         metrics = [Metric(name, value, milliseconds(run.started), step) for name, value, step in points]
         params = [Param(name, value) for name, value in params_of(run).items() if name not in stored.data.params]
-        tags = tags_of(run) | links | {"revision": run.revision} | ({} if run.artifacts else {"uploaded": run.revision})
+        tags = {name: value for name, value in tags.items() if stored.data.tags.get(name) != value}
+        tags |= links | {"revision": run.revision} | ({} if run.artifacts else {"uploaded": run.revision})
         while len(metrics) > BATCH_METRICS:  # the revision comes last, so that a run which has it has all its points
             client.log_batch(run_id, metrics[:BATCH_METRICS])
             del metrics[:BATCH_METRICS]
@@ -123,7 +147,7 @@ class Writer:
             if stored.info.status != "RUNNING":
                 client.update_run(run_id, "RUNNING")
         if run.artifacts:
-            self._uploads.add(run_id, run)
+            self._uploads.add(run_id, Upload(partial(send_artifacts, client, run_id, run)))
 
 
 def _describe(run: MlflowRun) -> StoredRun:
