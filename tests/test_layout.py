@@ -21,13 +21,13 @@ dsrlm.api
 dsrlm.train dsrlm.predict dsrlm.reason
 harness.utils harness.spec
 harness.record
-harness.search
+harness.search harness.monitor
 harness.study harness.analysis
 harness.tune harness.tracking harness.reporting
 harness.driver
 harness.api
 harness.cli
-harness.sweep harness.ablate harness.final harness.effects harness.export harness.report
+harness.sweep harness.ablate harness.final harness.effects harness.export harness.report harness.status
 """
 LEVELS = {name: level for level, line in enumerate(LAYERS.splitlines()) for name in line.split()}
 FILES = [file for package in ("dsrlm", "harness") for file in sorted((ROOT / package).rglob("*.py"))]

@@ -12,12 +12,13 @@ import rich.progress
 from dsrlm.config.sections import Config
 from dsrlm.config.settings import Settings, from_tree
 from dsrlm.plugins.loading import build_config, read_config
+from dsrlm.training.watch import Watch
 from dsrlm.utils.errors import blaming_plugins
 from dsrlm.utils.process import borrowed_environment, borrowed_randomness, forget_files
+from dsrlm.utils.progress_lines import printing_lines
 
 if TYPE_CHECKING:
     from dsrlm.api.trained import TrainedModel
-    from dsrlm.training.local import Progress
 
 AnyPath = str | os.PathLike[str]
 
@@ -34,7 +35,7 @@ def fit(
 
     `config` is a YAML file, a dict like one, or a Config. `settings` go over it, as --set does.
     """
-    with _call():
+    with _call(), _watching(verbose) as watch:
         with borrowed_randomness():  # which a plugin may seed as it is imported
             built = _build(config, from_tree(settings or {}, Path.cwd()))
 
@@ -43,9 +44,9 @@ def fit(
         from dsrlm.training.integrity import WEIGHTS
 
         folder = Path(out).expanduser()
-        with borrowed_randomness(), _progress(verbose) as progress:
+        with borrowed_randomness():
             built = hardware.resolve(built)
-            local.train(built, folder, accept_changed_code, progress)
+            local.train(built, folder, accept_changed_code, watch)
             module = loading.with_weights(built, disk.read_pieces(folder / WEIGHTS), data.load(built).dataset)
         return TrainedModel(folder, module)
 
@@ -83,12 +84,20 @@ def _call() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _progress(verbose: bool) -> Iterator["Progress"]:
-    from dsrlm.training.local import Progress
-
+def _watching(verbose: bool) -> Iterator[Watch]:
+    """A terminal gets a bar, and a log or a notebook gets lines."""
     if not verbose:
-        yield Progress(say=lambda line: None, show=lambda done, steps: None)
-        return
-    with rich.progress.Progress(transient=True, disable=not sys.stdout.isatty()) as display:
-        bar = display.add_task("Training", total=None)
-        yield Progress(say=print, show=lambda done, steps: display.update(bar, completed=done, total=steps))
+        yield Watch(say=lambda line: None, show=lambda done, steps: None)
+    elif sys.stdout.isatty():
+        with rich.progress.Progress(transient=True) as display:
+            bar = display.add_task("Training", total=None)
+            yield Watch(say=print, show=lambda done, steps: display.update(bar, completed=done, total=steps))
+    else:
+        watch = Watch(say=_print_line, show=lambda done, steps: None)
+        with printing_lines(lambda: str(watch.position), _print_line):
+            yield watch
+
+
+def _print_line(line: str) -> None:
+    """In one write, as two threads print. A script's output is buffered, unless it is flushed."""
+    print(f"{line}\n", end="", flush=True)

@@ -6,7 +6,6 @@ import threading
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
 from dsrlm.config.sections import Config
 from dsrlm.config.settings import Settings, differences, dump_config, effective, flatten, plugin_differences
@@ -16,8 +15,10 @@ from dsrlm.training.disk import Disk, commit, read_pieces
 from dsrlm.training.integrity import WEIGHTS, damage, read_run
 from dsrlm.training.interruption import deferring_signals
 from dsrlm.training.loop import run_training
-from dsrlm.training.progress import total_steps
+from dsrlm.training.progress import total_steps, validation_steps
 from dsrlm.training.types import TrialSpec
+from dsrlm.training.watch import Watch
+from dsrlm.utils import heartbeat
 from dsrlm.utils.digests import Code, code_id
 from dsrlm.utils.errors import DamagedCheckpoint, UserError
 from dsrlm.utils.files import read_mapping, sole_writer, write_atomically
@@ -25,14 +26,9 @@ from dsrlm.utils.files import read_mapping, sole_writer, write_atomically
 CHECKPOINT = "checkpoint.safetensors"
 
 
-class Progress(NamedTuple):
-    say: Callable[[str], object]
-    show: Callable[[int, int], object]  # the steps that are done, and all of them
-
-
-def train(config: Config, out: Path, accept_changed_code: bool, progress: Progress) -> None:
+def train(config: Config, out: Path, accept_changed_code: bool, watch: Watch) -> None:
     """`config` has no `auto` left. Afterwards `out` holds its finished and tested training."""
-    say = progress.say
+    say = watch.say
     dataset, test_set, rows = data.load(config)
     data.check_fits(config, dataset, test_set.rows)
     for note in (*dataset.notes, *test_set.notes):
@@ -61,38 +57,44 @@ def train(config: Config, out: Path, accept_changed_code: bool, progress: Progre
             codes = {name: stored for name, stored in earlier.items() if stored != code} | {code_id(code): code}
             resumed = replace(new, codes=codes, reports=saved.reports, checkpoint=out / CHECKPOINT)
             with contextlib.suppress(DamagedCheckpoint):
-                return _run(config, resumed, out, progress)
+                return _run(config, resumed, out, watch)
             say(f"The checkpoint in {out} does not fit this code, so the training starts again.")
         for name in ("metrics.json", CHECKPOINT):  # what an earlier training left must not pass for this one's
             (out / name).unlink(missing_ok=True)
-        _run(config, new, out, progress)
+        _run(config, new, out, watch)
 
 
-def _run(config: Config, spec: TrialSpec, out: Path, progress: Progress) -> None:
+def _run(config: Config, spec: TrialSpec, out: Path, watch: Watch) -> None:
     write_atomically(out / "run.json", folder.as_json(folder.origin(config, spec.identity, spec.codes)))
     write_atomically(out / "config.yaml", dump_config(config))
-    steps = total_steps(config, len(spec.dataset.train))
-    interrupted = threading.Event()
-    spec = replace(spec, must_stop=interrupted.is_set)
+    rows = len(spec.dataset.train)
+    watch.begin(validation_steps(config.train, rows) if total_steps(config, rows) else [0], spec.reports)
     try:
-        with contextlib.ExitStack() as stack:
-            # Until its first report it has nothing to save, and a signal need not wait.
-            defer_signals = functools.cache(lambda: stack.enter_context(deferring_signals(interrupted)))
-            if spec.reports:
-                defer_signals()
-            for result in run_training(spec, lambda done, _: progress.show(done, steps)):
-                commit(out, {CHECKPOINT: result.checkpoint} if result.checkpoint else result.files)
-                if result.report:
-                    defer_signals()
-                    progress.say(f"step {result.report.step} of {steps}: val/accuracy {result.report.score:.4f}")
-        if interrupted.is_set():  # and the caller's own handler has not raised
-            raise KeyboardInterrupt
+        with heartbeat.beating(out, lambda: watch.position._asdict()):
+            _train(spec, out, watch)
     except FloatingPointError:
         (out / CHECKPOINT).unlink(missing_ok=True)  # it leads nowhere, and would tie the folder to these settings
         raise
-    (out / CHECKPOINT).unlink(missing_ok=True)
+    for name in (CHECKPOINT, heartbeat.FILE):  # metrics.json now tells that it has finished
+        (out / name).unlink(missing_ok=True)
     if len(spec.codes) > 1:
-        progress.say(f"It was trained with several versions of the code, in this order: {', '.join(spec.codes)}.")
+        watch.say(f"It was trained with several versions of the code, in this order: {', '.join(spec.codes)}.")
+
+
+def _train(spec: TrialSpec, out: Path, watch: Watch) -> None:
+    interrupted = threading.Event()
+    with contextlib.ExitStack() as stack:
+        # Until its first report it has nothing to save, and a signal need not wait.
+        defer_signals = functools.cache(lambda: stack.enter_context(deferring_signals(interrupted)))
+        if spec.reports:
+            defer_signals()
+        for result in run_training(replace(spec, must_stop=interrupted.is_set), watch.stepped):
+            commit(out, {CHECKPOINT: result.checkpoint} if result.checkpoint else result.files)
+            if result.report:
+                defer_signals()
+                watch.validated(result.report)
+    if interrupted.is_set():  # and the caller's own handler has not raised
+        raise KeyboardInterrupt
 
 
 def _stored_code(out: Path) -> Code:

@@ -1,5 +1,7 @@
 """Whose test results count. The report and results.csv both ask here, so that they agree."""
 
+from collections.abc import Callable
+
 from harness.record import artifacts
 from harness.record.storage import Record
 from harness.record.types import Job
@@ -26,7 +28,7 @@ def is_tested(record: Record, seed: Job) -> bool:
     return record.metadata.gets_test_set(seed) and is_whole(record, seed)
 
 
-def tested_keys(record: Record) -> set[str]:
+def tested_keys(record: Record, is_tested: Callable[[Record, Job], bool] = is_tested) -> set[str]:
     """Of the winner, the tested seeds and the references."""
     jobs = [winner(record), *record.select("reference"), *(job for job in seeds(record) if is_tested(record, job))]
     return {job.key for job in jobs if job}

@@ -2,36 +2,49 @@
 
 import json
 import re
-from collections.abc import Mapping
+import time
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from dsrlm.utils.errors import UserError
 from dsrlm.utils.files import dump_csv, write_atomically
 from harness.analysis import counted
 from harness.record.storage import Record
 from harness.record.types import Job
 
 COLUMNS = ("arm", "kind", "number", "state", "split", "k", "accuracy")
+PATIENCE_SECONDS, RETRY_SECONDS = 5.0, 0.2
 Cell = str | float | None  # None is an empty cell
 Score = tuple[str, int | None, float | None]  # split, k (None for all rows), accuracy
+IsTested = Callable[[Record, Job], bool]
 
 
-def write_results(record: Record) -> Path:
-    path = record.folder / "results.csv"
-    write_atomically(path, dump_csv(*results_table(record)))
-    return path
+def write_results(record: Record, is_tested: IsTested = counted.is_tested, patience: float = PATIENCE_SECONDS) -> Path:
+    """On a network drive, a file cannot be replaced while someone reads it. So it tries for `patience` seconds."""
+    path, text = record.folder / "results.csv", dump_csv(*results_table(record, is_tested))
+    deadline = time.monotonic() + patience
+    while True:
+        try:
+            write_atomically(path, text)
+            return path
+        except UserError:
+            if time.monotonic() >= deadline:
+                raise
+            time.sleep(RETRY_SECONDS)
 
 
-def results_table(record: Record) -> tuple[list[str], list[list[Cell]]]:
+def results_table(record: Record, is_tested: IsTested = counted.is_tested) -> tuple[list[str], list[list[Cell]]]:
     """The header and the rows. After COLUMNS comes one for each setting that is searched, or changed by an arm."""
     arms = record.metadata.arms
     varied = list(dict.fromkeys(key for arm in arms.values() for key in (*arm.space, *arm.own)))
     seeds, references = counted.seeds(record), record.select("reference")
-    tested = counted.tested_keys(record)
+    tested = counted.tested_keys(record, is_tested)
 
     rows: list[list[Cell]] = []
     trainings = [*record.select("trial"), *seeds]
-    trainings.sort(key=lambda job: (list(arms).index(job.arm), job.kind == "seed", job.number))
+    places = {name: place for place, name in enumerate(arms)}
+    trainings.sort(key=lambda job: (places[job.arm], job.kind == "seed", job.number))
     for job in (*trainings, *references):
         number = None if job.kind == "reference" else job.number
         settings = job.settings or job.params  # a point that makes no valid config has only its params

@@ -20,10 +20,18 @@ def run_in_child(request: Request, verbose: bool) -> Path | None:
     if not options.address and (address := _callers_ray()):
         options = options._replace(address=address, callers_ray=True)
 
+    with console.lines_of_progress():
+        outcome = _run(request._replace(options=options), console)
+    if outcome.error:
+        raise outcome.error
+    return outcome.folder
+
+
+def _run(request: Request, console: Console) -> Outcome:
     child = Child("harness.driver", os.environ)
     try:
-        child.send(request._replace(options=options))
-        outcome = _follow(child, console.show)
+        child.send(request)
+        return _follow(child, console.show)
     except BaseException:
         # The child stops Ray and marks its runs in MLflow. A second interruption does not wait for that.
         child.send("stop")
@@ -32,9 +40,6 @@ def run_in_child(request: Request, verbose: bool) -> Path | None:
     finally:
         child.end()
         console.show(LiveTable(None))
-    if outcome.error:
-        raise outcome.error
-    return outcome.folder
 
 
 def _follow(child: Child, show: Show) -> Outcome:

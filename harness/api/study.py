@@ -12,6 +12,8 @@ from dsrlm.utils.command import user_path
 from dsrlm.utils.errors import UserError, suggest
 from dsrlm.utils.files import parse_yaml, write_atomically
 from harness.driver.export import edited_plugins, exported, missing_files, winner
+from harness.monitor.reading import read_status
+from harness.monitor.types import Status
 from harness.record.leaders import leaders
 from harness.record.storage import Record
 from harness.record.types import Job
@@ -112,6 +114,10 @@ class Study:
         if arm not in searched:
             raise UserError(f"there is no search of an arm {arm}. Use .optuna_of(ARM). {suggest(arm, searched)}")
         return as_study(searched[arm], self._record.select("trial", arm), self.name)
+
+    def status(self) -> Status:
+        """What `harness.status` shows. Unlike the rest, it is read afresh at each call."""
+        return read_status(self.folder)
 
     def export(self, path: str | os.PathLike[str] = "best.yaml") -> Path:
         """Writes `best_config` to a file."""

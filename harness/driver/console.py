@@ -1,5 +1,6 @@
 """Prints a study's events. Users' names are printed as text, never as markup."""
 
+import contextlib
 import sys
 
 import rich.console
@@ -7,8 +8,9 @@ import rich.live
 import rich.table
 from rich import box
 
+from dsrlm.utils.progress_lines import printing_lines
 from dsrlm.utils.redaction import redact
-from harness.driver.protocol import Event, LiveTable, Table
+from harness.driver.protocol import Event, LiveTable, ProgressLine, Table
 
 
 class Console(rich.console.Console):
@@ -21,6 +23,11 @@ class Console(rich.console.Console):
         self._progress = rich.live.Live(
             console=self, refresh_per_second=1, redirect_stdout=False, redirect_stderr=False
         )
+        self._line = "starting: checking the spec, the data and the models"
+
+    def lines_of_progress(self) -> contextlib.AbstractContextManager[None]:
+        """They follow the caller's clock, so they come even while the study's process is starting or busy."""
+        return contextlib.nullcontext() if self.is_terminal else printing_lines(lambda: self._line, self.show)
 
     def show(self, event: Event) -> None:
         match event:
@@ -28,6 +35,8 @@ class Console(rich.console.Console):
                 self.print(redact(event), soft_wrap=True)
             case Table():
                 self.print(_draw(event))
+            case ProgressLine(text):
+                self._line = text
             case LiveTable(None):
                 self._progress.stop()
             case LiveTable(Table() as table):

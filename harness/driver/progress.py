@@ -4,46 +4,50 @@ import contextlib
 from collections.abc import Callable, Iterator
 
 from dsrlm.config.settings import format_settings
+from dsrlm.utils.background import repeating
+from harness.driver.monitor import Monitor
 from harness.driver.protocol import LiveTable, Show, Table
-from harness.record.leaders import leaders
+from harness.monitor.summary import job_name, trainings_of
+from harness.monitor.text import caption
+from harness.monitor.types import Status
 from harness.record.storage import Record
 from harness.record.types import Job
 
 SHOWN_JOBS = 12
+REDRAW_SECONDS = 1.0
 
 
 @contextlib.contextmanager
-def progress(record: Record, show: Show, live_table: bool) -> Iterator[Callable[[Job], None]]:
+def progress(record: Record, monitor: Monitor, show: Show, live_table: bool) -> Iterator[Callable[[Job], None]]:
     """Yields the function to call when a job changes."""
 
-    def on_change(job: Job) -> None:
-        if live_table:
-            show(LiveTable(_latest_jobs(record)))
-        elif job.state != "running":
+    def tell_of(job: Job) -> None:
+        if job.state != "running":
             cause = f"\n  {job.cause}" if job.note else ""
-            show("  ".join(_row(record, job)) + cause)
+            show("  ".join(_row(record, job, job.progress)) + cause)
 
-    if live_table:
-        show(LiveTable(_latest_jobs(record)))
+    if not live_table:
+        yield tell_of
+        return
     try:
-        yield on_change
+        with repeating(lambda: show(LiveTable(_latest_jobs(record, monitor.latest))), REDRAW_SECONDS):
+            yield lambda job: None
     finally:
+        show(LiveTable(_latest_jobs(record, monitor.status())))
         show(LiveTable(None))
 
 
-def _latest_jobs(record: Record) -> Table:
-    jobs = list(record.jobs.values())
-    latest = sorted(jobs, key=lambda job: (job.state == "running", job.updated))[-SHOWN_JOBS:]
-    rows = [_row(record, job) for job in sorted(latest, key=lambda job: job.started)]
-    caption = f"{sum(job.state != 'running' for job in jobs)} finished"
-    if record.metadata.kind == "sweep" and (best := leaders(record)):
-        caption += f"; the best is trial {best[0].number}, at {best[0].score:.4f}"
-    return Table(("", "state", "done", "val/accuracy", "settings"), rows, caption)
+def _latest_jobs(record: Record, status: Status) -> Table:
+    latest = sorted(trainings_of(record), key=lambda job: (job.state == "running", job.updated))[-SHOWN_JOBS:]
+    live = {job.name: job.progress for job in status.jobs if job.state == "running"}
+    rows = [
+        _row(record, job, max(job.progress, live.get(job_name(record, job), 0)))
+        for job in sorted(latest, key=lambda job: job.started)
+    ]
+    return Table(("", "state", "done", "val/accuracy", "settings"), rows, caption(status))
 
 
-def _row(record: Record, job: Job) -> tuple[str, ...]:
-    arm = f"{job.arm}, " if record.metadata.kind in ("ablation", "effects") else ""
-    done = job.reports[-1].progress if job.reports else 0
+def _row(record: Record, job: Job, done: float) -> tuple[str, ...]:
     score = "" if job.score is None else f"{job.score:.4f}"
-    name = job.name if job.of_trial is not None else f"{arm}{job.kind} {job.number}"
-    return name, "paused" if job.paused else job.state, f"{done:.0%}", score, format_settings(job.params)
+    state = "paused" if job.paused else job.state
+    return job_name(record, job), state, f"{done:.0%}", score, format_settings(job.params)

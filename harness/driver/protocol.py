@@ -34,6 +34,10 @@ class LiveTable(NamedTuple):
     table: Table | None  # replaces the one before; None leaves that standing for good
 
 
+class ProgressLine(NamedTuple):
+    text: str  # replaces the one before; the caller decides when to print it
+
+
 class Outcome(NamedTuple):
     """The last message. A dry run has neither."""
 
@@ -41,5 +45,5 @@ class Outcome(NamedTuple):
     error: BaseException | None = None
 
 
-Event = str | Table | LiveTable
+Event = str | Table | LiveTable | ProgressLine
 Show = Callable[[Event], object]

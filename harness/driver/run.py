@@ -20,8 +20,10 @@ from dsrlm.utils.environment import environment
 from dsrlm.utils.errors import UserError, blaming_plugins
 from dsrlm.utils.files import sole_writer
 from dsrlm.utils.hub import HubUnreachable
+from harness.analysis.live_results import LiveResults
 from harness.driver import announcement, results
 from harness.driver.console import Console
+from harness.driver.monitor import Monitor
 from harness.driver.progress import progress
 from harness.driver.protocol import Options, Show
 from harness.record.artifacts import EFFECTS_FILE
@@ -104,10 +106,16 @@ def run_study(
         record.update(data_notes=notes)
         record.start_writing()
         controller.tidy()
+        monitor = Monitor(controller, show)
+        stack.enter_context(monitor.following())
         mirror = Mirror(record, show)
         stack.enter_context(mirror.following())
         record.update(concluded=None)
-        with ray_session, progress(record, show, options.live_table) as controller.on_change:
+        with (
+            ray_session,
+            LiveResults(record).following(),
+            progress(record, monitor, show, options.live_table) as controller.on_change,
+        ):
             try:
                 if controller.demand():
                     (folder / EFFECTS_FILE).unlink(missing_ok=True)  # the winner may change; the report brings it back
@@ -119,8 +127,10 @@ def run_study(
                     from harness.tune import run as runner  # imports Ray, which `connect` has to prepare
 
                     _settle_precision(record, plan, show)
+                    monitor.stage = None
                     runner.run(controller, training)
             finally:
+                monitor.stage = "ending"
                 controller.save_clock()
             controller.close()
         if controller.out_of_time():

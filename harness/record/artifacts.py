@@ -18,7 +18,11 @@ def checkpoint_of(record: Record, job: Job) -> Path:
 
 def effects_folder(sweep: Record, winner: Job) -> Path:
     """Each winner has its own, so that no effect can pass for another winner's."""
-    return sweep.folder / "effects" / f"trial-{winner.number}"
+    return effects_folder_of(sweep.folder, winner.number)
+
+
+def effects_folder_of(sweep: Path, trial: int) -> Path:
+    return sweep / "effects" / f"trial-{trial}"
 
 
 def sweep_of(effects: Record) -> Record:

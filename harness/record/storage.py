@@ -1,6 +1,7 @@
 """The one durable record of a study. Pruning, MLflow and the report all derive from it."""
 
 import contextlib
+import copy
 import json
 import re
 import sqlite3
@@ -37,8 +38,11 @@ def folder_name(arm: str) -> str:
 class Record:
     """It is read whole, and changes stay in memory until `start_writing`. After that each is one transaction."""
 
-    def __init__(self, folder: Path, new: Metadata | None = None) -> None:
-        """`new` stands in if the folder holds no study yet."""
+    def __init__(self, folder: Path, new: Metadata | None = None, locking: bool = True) -> None:
+        """`new` stands in if the folder holds no study yet.
+
+        Without `locking` it neither delays a writer nor repairs the file, but may miss part of a write under way.
+        """
         self.folder = folder
         self.jobs: dict[str, Job] = {}
         self.rebuilt = False
@@ -47,7 +51,7 @@ class Record:
         self._database: sqlite3.Connection | None = None
         self._current = False  # whether the file has this format and this content
         try:
-            metadata = self._load(self._read_database())
+            metadata = self._load(self._read_database(locking))
         except (sqlite3.DatabaseError, ValueError, KeyError):
             metadata = None
             if not (folder / JOURNAL).exists():
@@ -61,6 +65,12 @@ class Record:
     @staticmethod
     def exists(folder: Path) -> bool:
         return (folder / FILE).exists() or (folder / JOURNAL).exists()
+
+    def copy(self) -> "Record":
+        """To read on another thread, as it does not change."""
+        twin = copy.copy(self)
+        twin.jobs, twin._database = self.jobs.copy(), None
+        return twin
 
     def select(self, kind: str, arm: str | None = None) -> list[Job]:
         """With no arm named, those of removed arms are left out."""
@@ -179,11 +189,12 @@ class Record:
                 self.jobs[key], self._rules[key] = Job.model_validate_json(value), rules
         return metadata
 
-    def _read_database(self) -> list[Row]:
+    def _read_database(self, locking: bool) -> list[Row]:
         if not (self.folder / FILE).is_file():
             return []
+        uri = (self.folder / FILE).absolute().as_uri() + ("" if locking else "?immutable=1")
         try:
-            with contextlib.closing(sqlite3.connect(self.folder / FILE, timeout=60)) as database:
+            with contextlib.closing(sqlite3.connect(uri, uri=True, timeout=60)) as database:
                 [(version,)] = database.execute("PRAGMA user_version")
                 if version > FORMAT_VERSION:
                     raise UserError(

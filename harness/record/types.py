@@ -50,6 +50,8 @@ class Job(Stored):
     paused: bool = False  # pruned only for now: it keeps its checkpoint
     awaits_promotion: bool = False  # the search has paused it, or while it still runs, is about to
     passed: float = 0.0  # the share of it that the pruner had let through before it had to go back
+    seconds: float = 0.0  # by the clock, of the stretches that were timed
+    timed: float = 0.0  # the share of a whole training that those stretches make up
     started: float = 0.0
     updated: float = 0.0
 
@@ -73,6 +75,11 @@ class Job(Stored):
     @property
     def score(self) -> float | None:
         return self.best.score if self.best and self.state not in ("diverged", "failed") else None
+
+    @property
+    def progress(self) -> float:
+        """The fraction of the training that was done at its last validation."""
+        return self.reports[-1].progress if self.reports else 0.0
 
     @property
     def saved_reports(self) -> tuple[Report, ...]:

@@ -26,6 +26,14 @@ class Agenda:
         trials = sum(search.trials_left() for search in self.searches.values())
         return trials + len(self._tie_breakers) + sum(len(self._seeds_left(arm)) for arm in self.plan.arms)
 
+    def seeds_to_come(self) -> list[str]:
+        """The arm of each seed that has yet to start, in their order. Unlike `size`, it looks past the searches."""
+        if self.plan.kind == "sweep":
+            return [BASE] * len(self._tie_breakers)
+        taken = {(job.arm, job.number) for job in self.record.select("seed")}
+        arms = [arm.name for arm in self.plan.arms if not self.record.metadata.arms[arm.name].equals_base]
+        return [arm for seed, arm in itertools.product(self.plan.seeds, arms) if (arm, seed) not in taken]
+
     def next_job(self) -> Job | None:
         """It is `failed` at once if its settings lie between the corners that the plan checked, and cannot be."""
         for name, search in self.searches.items():

@@ -10,6 +10,7 @@ from dsrlm.training.disk import Disk, commit
 from dsrlm.training.identity import InputsChanged
 from dsrlm.training.integrity import read_metrics
 from dsrlm.training.precision import PRECISION
+from dsrlm.training.progress import total_steps
 from dsrlm.training.types import TrialResult, TrialSpec
 from dsrlm.utils.errors import UserError
 from dsrlm.utils.files import write_atomically
@@ -26,6 +27,7 @@ from harness.study import failures, winner
 from harness.study.agenda import Agenda
 from harness.study.comparability import Inputs, settled_precision
 from harness.study.packing import Packing
+from harness.study.stopwatch import Stopwatch
 
 CLOCK_SAVED_EVERY = 5.0
 ERROR_FILE = "error.txt"
@@ -40,6 +42,7 @@ class Controller:
         self.policy = failures.FailurePolicy(has_results=bool(record.arms_with_results()))
         self.packing = Packing(plan.resources, plan.packs_gpus, plan.capacity)
         self.active: dict[str, WorkerInfo | None] = {}  # by key; None while its worker is being started
+        self.stopwatch = Stopwatch()
         self.interrupted = threading.Event()  # once set, the running jobs save their state, and no other starts
         self._promoted: list[Job] = []  # for each search, the paused trial that is to go on next
         self._checkpoint_seconds = pacing.chosen_seconds()
@@ -57,6 +60,10 @@ class Controller:
         new = self.agenda.size()
         return 0 if new and self.policy.halted else len(self._waiting) + len(self._promoted) + new
 
+    def waiting(self) -> list[str]:
+        """The keys of the jobs that have begun and are to go on, but have no worker."""
+        return [*self._waiting, *(job.key for job in self._promoted)]
+
     def finished(self) -> bool:
         """A job that is cut off is waited for only if it has a state to save."""
         return not self.demand() and all(
@@ -70,9 +77,11 @@ class Controller:
 
     def take(self, worker: WorkerInfo | None) -> Job | None:
         """The job for a free slot. `worker` is the one that is idle there, if any."""
+        asked = self.stopwatch.now()  # the sampler's time keeps the slot idle too
         job = self._choose(sound=worker is not None and self.policy.is_sound(worker)) if self.demand() else None
         if job is None:
             return None
+        self.stopwatch.start(job, asked)
         self.active[job.key] = worker
         job = self._save(job)
         if job.kind == "trial":
@@ -88,6 +97,8 @@ class Controller:
         self.active[key] = worker
         if self.policy.is_resting(worker):
             self.release(key)
+        else:
+            self.stopwatch.arrived(key, worker)
         return key in self.active
 
     def spec_of(self, job: Job) -> TrialSpec:
@@ -98,6 +109,7 @@ class Controller:
             settings[PRECISION] = precision
         config = self.plan.schema.validate(settings)
         dataset, test_set, _ = self.inputs.load(config)
+        self.stopwatch.expect(job.key, total_steps(config, len(dataset.train)))
         return TrialSpec(
             settings,
             dataset,
@@ -200,7 +212,7 @@ class Controller:
         if job.kind != "trial" or job.reports[-1].progress <= job.passed:
             return Decision.CONTINUE
         search = self.agenda.searches[job.arm]
-        search.review(self._seconds_left(), job)
+        search.review(self.seconds_allowed(), job)
         return search.judge(job)
 
     def release(self, key: str) -> None:
@@ -244,9 +256,10 @@ class Controller:
         """`search.hours` counts all the runs of a sweep together."""
         if time.monotonic() - self._clock > CLOCK_SAVED_EVERY:
             self.save_clock()
-        return self._seconds_left() <= 0
+        return self.seconds_allowed() <= 0
 
-    def _seconds_left(self) -> float:
+    def seconds_allowed(self) -> float:
+        """What is left of `search.hours`."""
         spent = self.record.metadata.seconds + time.monotonic() - self._clock
         return (self.plan.search.hours or math.inf) * 3600 - spent
 
@@ -354,7 +367,7 @@ class Controller:
         """Chooses the next promotions. After a search come its seeds, and its winner's test, which needs its files."""
         self._promoted = []
         for name, search in self.agenda.searches.items():
-            search.review(self._seconds_left())
+            search.review(self.seconds_allowed())
             if not self.agenda.is_closed(name) and (job := search.promoted(set(self._waiting))):
                 self._promoted.append(job)
         self.agenda.close_searches({*self.active, *self._waiting, *(job.key for job in self._promoted)})
@@ -401,6 +414,8 @@ class Controller:
 
     def _save(self, job: Job, result: TrialResult | None = None) -> Job:
         job = job.changed(started=job.started or time.time(), updated=time.time())
+        if job.key in self.active:
+            job = self.stopwatch.timed(job)
         error_file = self.record.folder_of(job) / ERROR_FILE
         if job.state == "failed":
             write_atomically(error_file, job.note)

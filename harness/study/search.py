@@ -71,18 +71,19 @@ class ArmSearch:
         tied = leaders.tied(self.record)
         # What former leaders were given is spent.
         spent = sum(seed.of_trial not in [job.number for job in tied] for seed in self.record.select("seed"))
-        runs = max(0, self._seed_runs(self.trials()) - spent)
+        runs = max(0, self._seed_runs_after(sum(job.progress for job in self.trials())) - spent)
         tied = tied[:runs]
         if len(tied) < 2:
             return []
         count = min(runs // len(tied), MOST_FURTHER_SEEDS)
         return [(job, (job.settings[SEED] + more) % SEEDS) for more in range(1, count + 1) for job in tied]
 
-    def _seed_runs(self, trials: list[Job]) -> int:
-        if not self.plan.breaks_ties:
-            return 0
-        spent = sum(job.reports[-1].progress for job in trials if job.reports)
-        return math.ceil(self.plan.search.seed_share * spent)
+    def most_further_seeds(self, spent: float) -> int:
+        """Of all tied leaders together, after trials that add up to `spent` whole trainings."""
+        return min(self._seed_runs_after(spent), leaders.MOST_TIED * MOST_FURTHER_SEEDS)
+
+    def _seed_runs_after(self, spent: float) -> int:
+        return math.ceil(self.plan.search.seed_share * spent) if self.plan.breaks_ties else 0
 
     def _trials_without_gain(self) -> int:
         """A change of the space is a fresh start."""
@@ -95,7 +96,7 @@ class ArmSearch:
         lengths = [job.reports[-1].cpu_seconds / job.reports[-1].progress for job in trials if job.reports]
         resources = self.plan.resources
         training = statistics.median(lengths or [0]) / (1 if resources.gpus else resources.cpus)  # the busy threads
-        runs = min(self._seed_runs(trials), leaders.MOST_TIED * MOST_FURTHER_SEEDS)
+        runs = self.most_further_seeds(sum(job.progress for job in trials))
         rounds = math.ceil(runs / max(1, slots(resources, self.plan.capacity))) if runs > 1 else 0
         if self.plan.search.pruner != "promotion":
             return training * rounds

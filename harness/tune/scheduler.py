@@ -23,6 +23,7 @@ from harness.tune.watchdog import Watchdog
 
 SHARED_OBJECTS = 8
 START_SECONDS = 60.0  # after which a job no longer waits for a worker that may never start
+STEPS_SECONDS = 1.0  # between two looks at how far the workers are
 
 
 class StudyScheduler(FIFOScheduler):
@@ -34,6 +35,7 @@ class StudyScheduler(FIFOScheduler):
         self.running: dict[Trial, WorkerInfo] = {}
         self.resting: dict[Trial, WorkerInfo] = {}  # each holds a faulty GPU or node, so that no other lands on it
         self._stopping: set[Trial] = set()
+        self._next_look = 0.0
         self._shared: dict[int, tuple[object, Any]] = {}
 
     def on_trial_add(self, tune_controller: Any, trial: Trial) -> None:
@@ -79,6 +81,7 @@ class StudyScheduler(FIFOScheduler):
     def choose_trial_to_run(self, tune_controller: Any) -> Trial | None:
         """Tune calls this at each turn of its loop. It starts new trials without being told."""
         self.store.check()
+        self._look_at_steps()
         for trial in self.running:
             self._ask_to_stop(trial)
         self._give_up_silent_trials(tune_controller)
@@ -97,6 +100,15 @@ class StudyScheduler(FIFOScheduler):
         trial = self.searcher.promoted.pop()
         self.starting[trial] = time.monotonic()
         return trial
+
+    def _look_at_steps(self) -> None:
+        if time.monotonic() < self._next_look:
+            return
+        self._next_look = time.monotonic() + STEPS_SECONDS
+        steps = self.store.pop_steps()
+        for trial in self.running:
+            if trial.trial_id in steps:
+                self.controller.stopwatch.stepped(trial.config["key"], steps[trial.trial_id])
 
     def _may_go_on(self, key: str) -> bool:
         return not self.controller.record.jobs[key].settled

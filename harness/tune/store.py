@@ -25,6 +25,7 @@ class StoreLost(Exception):
 class Mailbox:
     def __init__(self) -> None:
         self.values: dict[str, object] = {}
+        self.steps: dict[str, int] = {}
         self.calls: asyncio.Queue[tuple[object, asyncio.Future[object]]] = asyncio.Queue()
         self.answer: asyncio.Future[object] | None = None
 
@@ -33,6 +34,13 @@ class Mailbox:
 
     async def pop(self, name: str) -> object:
         return self.values.pop(name, None)
+
+    async def note_steps(self, name: str, done: int) -> None:
+        self.steps[name] = done
+
+    async def pop_steps(self) -> dict[str, int]:
+        steps, self.steps = self.steps, {}
+        return steps
 
     async def call(self, call: object) -> object:
         answer = asyncio.get_running_loop().create_future()
@@ -65,6 +73,14 @@ class Store:
 
     def is_asked_to_stop(self, trial_id: str) -> bool:
         return bool(self.pop(f"{trial_id}/stop"))
+
+    def note_steps(self, trial_id: str, done: int) -> None:
+        """The training does not wait for it."""
+        self._mailbox.note_steps.remote(trial_id, done)
+
+    def pop_steps(self) -> dict[str, int]:
+        """By their ids, the latest note of each trial that has made one since the last call."""
+        return dict(_wait(self._mailbox.pop_steps.remote()))
 
     def call_in_driver(self, function: Callable[..., object], *arguments: object) -> Any:
         """For a worker, to read or write a piece of a file."""

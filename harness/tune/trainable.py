@@ -22,7 +22,7 @@ from harness.tune import usage
 from harness.tune.store import Store
 
 LONGEST_CAUSE = 500
-POLL_SECONDS = 1.0  # between two questions whether to stop
+POLL_SECONDS = 1.0  # between two questions whether to stop, and between two notes of its steps
 _fetch = functools.lru_cache(maxsize=8)(ray.get)
 
 
@@ -47,6 +47,7 @@ class Worker(tune.Trainable):
         if self.iteration == 0:
             return {"worker": self.info}
         self._next_poll = 0.0  # the scheduler may just have asked for a pause
+        self._next_note = 0.0
         result = self._next_result()
         self.store.put(self.trial_id, result)
         if result.status == "raised":
@@ -63,7 +64,7 @@ class Worker(tune.Trainable):
         spec = replace(spec, disk=replace(spec.disk, call=self.store.call_in_driver), must_stop=self._must_stop)
         if self.info.gpus:  # so that a trial that cannot use its GPU raises, and does not take the CPU
             spec = replace(spec, settings=spec.settings | {"train.device": "cuda"})
-        yield from _fetch(training)(spec, self._time_step)
+        yield from _fetch(training)(spec, self._on_step)
 
     def _must_stop(self) -> bool:
         if time.monotonic() < self._next_poll:
@@ -85,6 +86,12 @@ class Worker(tune.Trainable):
             return TrialResult("raised", note=traceback.format_exc() + "\n" + " ".join(cause.split())[:LONGEST_CAUSE])
         finally:
             faulthandler.cancel_dump_traceback_later()
+
+    def _on_step(self, done: int, next_validation: int) -> None:
+        self._time_step(done, next_validation)
+        if done == next_validation or time.monotonic() >= self._next_note:
+            self._next_note = time.monotonic() + POLL_SECONDS
+            self.store.note_steps(self.trial_id, done)
 
     def _time_step(self, done: int, next_validation: int) -> None:
         """Ends the process if the next step never ends, as when it spins on a GPU that hangs."""

@@ -12,6 +12,7 @@ import pytest
 from benchmarks.cluster import busy_workers, is_alive, wait_for
 from benchmarks.faults import trials
 from dsrlm import fit
+from harness.monitor.reading import read_status
 from harness.record.storage import Record
 from tests.browser import check_report
 from tests.helpers import GRAPH_SWEEP, mlflow_runs, read_csv, run, start
@@ -118,6 +119,8 @@ def test_ctrl_c_a_second_driver_and_a_full_disk_lose_nothing(tmp_path):
     driver = start(*SWEEP, "--trials", 1000, cwd=tmp_path, start_new_session=True)
     wait_for(lambda: any(job.state == "complete" for job in trials(out)))
     assert "another command is running" in run(*SWEEP, cwd=tmp_path, code=2)
+    wait_for(lambda: any(job.state == "running" and job.progress for job in read_status(out).jobs))
+    wait_for(lambda: any(row["state"] == "complete" for row in read_csv(out / "results.csv")))
     assert "It has not finished" in (run("harness.report", out) and (out / "report.html").read_text())
     assert "unfinished" in run("harness.export", out, cwd=tmp_path)
     wait_for(lambda: busy_workers(driver.pid))
@@ -129,6 +132,7 @@ def test_ctrl_c_a_second_driver_and_a_full_disk_lose_nothing(tmp_path):
     )
     wait_for(lambda: not any(map(is_alive, started)), seconds=5)
     assert "RUNNING" not in {logged.info.status for logged in mlflow_runs(tmp_path)[1].values()}
+    assert read_status(out).state == "interrupted"
 
     before = trials(out)
     more = ("--trials", len(before) + 1)
@@ -142,3 +146,5 @@ def test_ctrl_c_a_second_driver_and_a_full_disk_lose_nothing(tmp_path):
     assert all(new.reports[: len(old.reports)] == old.reports for old, new in zip(before, after, strict=False))
     assert {logged.info.status for logged in mlflow_runs(tmp_path)[1].values()} == {"FINISHED"}
     assert not list(out.rglob("checkpoint*"))
+    status = read_status(out)
+    assert status.state == "finished" and status.done == len(after) + len(Record(out).select("seed"))

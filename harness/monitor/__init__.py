@@ -1,0 +1,1 @@
+"""How far a study is, for other processes to read. It imports nothing slow."""
