@@ -23,10 +23,11 @@ def read_status(folder: Path) -> Status:
     if Record.exists(folder):
         status = _of_study(folder, beat)
     elif beat or (folder / "run.json").is_file() or (folder / "checkpoint.safetensors").is_file():
+        beat = None if read_metrics(folder) else beat  # a kill after the last file leaves one behind
         status = _of_training(folder, beat)
     else:
-        inside = sorted(child for child in folder.glob("*/") if Record.exists(child))
-        advice = f"Did you mean {inside[0]}?" if inside else "A study makes its record once it has checked its plan."
+        near = [other for other in (*sorted(folder.glob("*/")), *folder.parents) if Record.exists(other)]
+        advice = f"Did you mean {near[0]}?" if near else "A study makes its record once it has checked its plan."
         raise UserError(f"{folder} holds no study and no training. {advice}")
 
     if beat:
