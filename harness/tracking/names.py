@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Iterable, Mapping
 
+from dsrlm.utils.redaction import redact
 from harness.record.storage import Record, folder_name
 from harness.record.types import Job, Metadata
 
@@ -83,7 +84,7 @@ def short_value(value: object) -> str:
     if isinstance(value, float) and len(repr(value)) > 7:
         return f"{value:.3g}"
     if isinstance(value, str):
-        return cut(value.rstrip("/").rpartition("/")[2], 30)
+        return cut(redact(value).rstrip("/").rpartition("/")[2], 30)
     return exact_value(value)
 
 
@@ -98,5 +99,5 @@ def cut(text: str, length: int) -> str:
     """In the middle, as like names differ at either end."""
     if len(text) <= length:
         return text
-    half = (length - 1) // 2
+    text, half = redact(text), (length - 1) // 2  # a secret that was cut in two would not be found
     return f"{text[:half]}…{text[-half:]}"

@@ -15,7 +15,17 @@ from harness.tracking.client.relocation import follow_project
 from harness.tracking.client.store import create_if_absent, open_store, sqlite_file
 from harness.tracking.client.uploads import Upload, Uploads, send_artifacts
 from harness.tracking.destination import tracking_uri
-from harness.tracking.values import BOARD_TAG, ROOT, Experiment, Model, Run, StoredRun, StoreError, UploadProgress
+from harness.tracking.values import (
+    BOARD_TAG,
+    PLACE,
+    ROOT,
+    Experiment,
+    Model,
+    Run,
+    StoredRun,
+    StoreError,
+    UploadProgress,
+)
 
 PARENT = "mlflow.parentRunId"
 PAGE = 200
@@ -95,8 +105,8 @@ class Writer:
         return logged.model_id if logged else None
 
     def mark_stale(self, run_id: str) -> None:
-        """The tag tells our deletions from the user's, and marks the run for an account that may not delete."""
-        self._client.set_tag(run_id, "stale", "true")
+        """The tag tells our deletions from the user's. Where we may not delete, the run still leaves the board."""
+        self._client.log_batch(run_id, tags=[RunTag("stale", "true"), RunTag(PLACE, "")])
 
     def delete(self, run_id: str) -> None:
         self._uploads.drop(run_id)
