@@ -2,6 +2,7 @@
 
 import argparse
 import functools
+import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
@@ -29,7 +30,9 @@ class Scenario(NamedTuple):
     spreads: Sequence[float]  # of each arm's luck. The base comes first, and then the arm that drops
     seeds: int = 3
     shared: float = 0.0  # the spread of the luck that a seed brings to all arms
-    is_grid: bool = False  # of 2 x 2
+    of_family: float = 0.0  # of the luck that it brings to every second arm, and of that which it brings to the rest
+    shared_rows: float = 0.0  # the share of the rows on which such a family has the same luck too
+    is_grid: bool = False  # whose last setting is the family
 
 
 SCENARIOS = {
@@ -41,6 +44,7 @@ SCENARIOS = {
     "three arms at 0.6": Scenario([0.1] * 10 + [0.6] * 3),
     "every arm another, 0.05 to 0.5": Scenario([0.1, 0.1, *np.geomspace(0.05, 0.5, 11)]),
     "seeds lucky for all arms, 0.3": Scenario([0.1] * 13, shared=0.3),
+    "two families, 0.3": Scenario([0.05] * 13, of_family=0.3, shared_rows=0.5),
     "all at 0.4": Scenario([0.4] * 13),
     "5 seeds": Scenario([0.1] * 13, seeds=5),
     "1 arm": Scenario([0.1] * 2),
@@ -48,6 +52,8 @@ SCENARIOS = {
     "100 arms": Scenario([0.1] * 101),
     "2 x 2": Scenario([0.1] * 4, is_grid=True),
     "2 x 2, one at 0.6": Scenario([0.1] * 3 + [0.6], is_grid=True),
+    "5 x 2, two families, 0.3": Scenario([0.05] * 10, of_family=0.3, shared_rows=0.5, is_grid=True),
+    "the same, 5 seeds": Scenario([0.05] * 10, seeds=5, of_family=0.3, shared_rows=0.5, is_grid=True),
 }
 
 
@@ -55,7 +61,7 @@ class Rates(NamedTuple):
     power: float  # of finding the drop
     false_alarms: float  # of calling any term different where all arms are equal
     coverage: float  # of all terms' intervals
-    noisiest_coverage: float  # of those that have the noisiest arm
+    worst_coverage: float  # of the term that is covered least
 
 
 def moderated(terms: Sequence[Term], tables: Tables) -> list[Estimate]:
@@ -109,33 +115,38 @@ def logit_for(accuracy: float, spread: float) -> float:
 def draw(scenario: Scenario, drop: float, rows: int, rng: np.random.Generator) -> Tables:
     """All arms have the same true accuracy, but for the first after the base, which has `drop` less."""
     ease = rng.normal(0, ROW_SPREAD, rows) + rng.normal(0, scenario.shared, (scenario.seeds, 1))
+    family_luck = rng.normal(0, scenario.of_family, (2, scenario.seeds, 1))
+    family_draws = rng.random((2, scenario.seeds, rows))
     tables = {}
     for place, spread in enumerate(scenario.spreads):
-        logit = logit_for(true_accuracy(MEAN_LOGIT, 0) - drop * (place == 1), np.hypot(spread, scenario.shared))
-        logits = logit + ease + rng.normal(0, spread, (scenario.seeds, 1))
-        tables[f"arm {place}" if place else BASE] = (rng.random(logits.shape) < expit(logits)).astype(float)
+        accuracy = true_accuracy(MEAN_LOGIT, 0) - drop * (place == 1)
+        logits = logit_for(accuracy, math.hypot(spread, scenario.shared, scenario.of_family)) + ease
+        logits += family_luck[place % 2] + rng.normal(0, spread, (scenario.seeds, 1))
+        draws = rng.random(logits.shape)
+        if scenario.shared_rows:
+            draws = np.where(rng.random(logits.shape) < scenario.shared_rows, family_draws[place % 2], draws)
+        tables[f"arm {place}" if place else BASE] = (draws < expit(logits)).astype(float)
     return tables
 
 
 def terms_for(scenario: Scenario) -> list[Term]:
     arms = [BASE, *(f"arm {place}" for place in range(1, len(scenario.spreads)))]
-    design = Design({"a": (0, 1), "b": (0, 1)}, tuple(arms))
+    design = Design({"a": tuple(range(len(arms) // 2)), "family": (0, 1)}, tuple(arms))
     return [*map(Term.of_arm, arms[1:]), *(grid_terms(design) if scenario.is_grid else ())]
 
 
 def simulate(scenario: Scenario, method: Method, repeats: int, rows: int = ROWS, drop: float = 0.08) -> Rates:
     """Every method gets the same studies."""
     rng, terms = np.random.default_rng(14), terms_for(scenario)
-    noisiest = [BASE, *(term.name for term in terms)][max(enumerate(scenario.spreads), key=lambda arm: arm[::-1])[0]]
-    results = []
+    found, alarms, covered = [], [], []
     for _ in range(repeats):
         dropped = method(terms, draw(scenario, drop, rows, rng))[0]
+        found.append(_is_significant(dropped) and dropped.mean < 0)
         equal = method(terms, draw(scenario, 0, rows, rng))
-        covered = np.array([(low or 0) <= 0 <= (high or 0) for _, low, high, _ in equal])
-        found = _is_significant(dropped) and dropped.mean < 0
-        at_noisiest = covered[[noisiest in term.weights for term in terms]].mean()
-        results.append((found, any(map(_is_significant, equal)), covered.mean(), at_noisiest))
-    return Rates(*np.mean(results, axis=0))
+        alarms.append(any(map(_is_significant, equal)))
+        covered.append([(low or 0) <= 0 <= (high or 0) for _, low, high, _ in equal])
+    by_term = np.mean(covered, axis=0)
+    return Rates(float(np.mean(found)), float(np.mean(alarms)), by_term.mean(), by_term.min())
 
 
 def accuracy_coverage(seeds: int, spread: float, repeats: int, rows: int = ROWS) -> float:
@@ -172,7 +183,7 @@ def main() -> None:
     repeats = parser.parse_args().repeats
 
     print("A true drop of 8 points; 3 seeds and a seed spread of 0.1, unless said. In threes: ours, each alone, limma.")
-    print(f"{'':32}{'power':20}{'false alarms':20}{'coverage':20}at the noisiest arm")
+    print(f"{'':32}{'power':20}{'false alarms':20}{'coverage':20}worst term's coverage")
     for name, scenario in SCENARIOS.items():
         count = min(repeats, 13 * repeats // len(scenario.spreads))
         rates = [simulate(scenario, method, count) for method in (moderated, each_alone, as_limma)]

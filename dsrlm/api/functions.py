@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import rich.progress
 
-from dsrlm.config.sections import Config
+from dsrlm.config.sections import Config, Train
 from dsrlm.config.settings import Settings, from_tree
 from dsrlm.plugins.loading import build_config, read_config
 from dsrlm.training.watch import Watch
@@ -67,7 +67,9 @@ def load(folder: AnyPath, *, trust_plugins: bool = False) -> "TrainedModel":
 
 def _build(config: AnyPath | Mapping[str, Any] | Config, overrides: Settings) -> Config:
     if isinstance(config, Config):
-        config = config.model_dump(mode="json", exclude_unset=True)
+        # A Config always holds epochs, so its default is no second budget.
+        only_steps = config.train.steps and config.train.epochs == Train().epochs
+        config = config.model_dump(mode="json", exclude_unset=True, exclude={"train": {"epochs"}} if only_steps else {})
     if isinstance(config, Mapping):
         return build_config(from_tree(config, Path.cwd()), overrides)
     return read_config(Path(config).expanduser(), overrides)

@@ -1,6 +1,6 @@
 """Which settings do nothing in a config, and which cannot go together. Each part answers for its own."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 from dsrlm.config.registry import SELECTORS, Part, Unused
@@ -10,6 +10,7 @@ from dsrlm.utils.errors import UserError, in_context, parse_as
 TRANSFORMER = ("model.freeze_embeddings", "model.frozen_layers", "train.precision")
 # Of a model that trains an `Encoder`, beside model.backbone.
 ENCODER = (*TRANSFORMER, "model.vectors", "model.dropout", "optim.lm_lr", "augment.rename", "augment.swap_genders")
+STEPS_RULE = "train.steps is the budget"
 
 
 def unused_settings(config: Config) -> dict[str, str]:
@@ -19,6 +20,11 @@ def unused_settings(config: Config) -> dict[str, str]:
         for key in config.registry.expand(patterns):
             unused.setdefault(key, reason)
     return unused
+
+
+def is_harmless(key: str, value: object, defaults: Mapping[str, object], unused: Mapping[str, str]) -> bool:
+    """Whether an unused setting may stand. A default may, unless it is a second budget, which would seem to hold."""
+    return value == defaults[key] and unused[key] != STEPS_RULE
 
 
 def is_trained(config: Config) -> bool:
@@ -73,7 +79,7 @@ def _cases(config: Config, so_far: dict[str, str]) -> Iterator[Unused]:
         yield Unused(reason, [key for key in loss.own_keys if key not in read])
 
     if config.train.steps:
-        yield Unused("train.steps is the budget", ["train.epochs"])
+        yield Unused(STEPS_RULE, ["train.epochs"])
     if config.model.backbone == "bilstm":
         yield Unused("model.backbone is bilstm", TRANSFORMER)
     else:

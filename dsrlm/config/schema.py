@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import ValidationError, create_model
 
-from dsrlm.config.effects import check_combination, unused_settings
+from dsrlm.config.effects import check_combination, is_harmless, unused_settings
 from dsrlm.config.hints import hint_for_key, hint_for_value
 from dsrlm.config.registry import SELECTORS, Registry, hint_for_unnamed
 from dsrlm.config.sections import Config, Weight
@@ -52,7 +52,7 @@ class Schema:
         unused = unused_settings(config)
         defaults = {**self.defaults, **config.task.defaults}
         for key, value in settings.items():
-            if key in unused and value != defaults[key]:
+            if key in unused and not is_harmless(key, value, defaults, unused):
                 raise UserError(f"{key} has no effect here: {unused[key]}. Remove it, or change that.")
         config = self.validate({key: value for key, value in merged.items() if key not in unused})
         check_combination(config)

@@ -22,5 +22,5 @@ def about_budgets(steps: Mapping[str, set[int]]) -> Iterator[str]:
         budgets.append(f"and {len(arms) - SHOWN_BUDGETS} other budgets")
     yield (
         f"The arms differ in steps, so a difference may come from the budget: {'; '.join(budgets)}. "
-        "One train.steps under base gives all the same."
+        "For equal budgets, give all the same train.steps."
     )

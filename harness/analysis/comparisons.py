@@ -39,7 +39,7 @@ class Comparison(NamedTuple):
     @property
     def row(self) -> tuple[str, *tuple[float | None, ...]]:
         """Under EFFECT_COLUMNS."""
-        return self.term.name, *map(rounded, self.difference or [None] * 4)
+        return self.term.full_name or self.term.name, *map(rounded, self.difference or [None] * 4)
 
 
 def compare(
@@ -65,7 +65,8 @@ def compare(
         seeds = tuple(sorted(set.intersection(*(set(answers[arm]) for arm in arms))))
         if not seeds or len({rows.get(arm) for arm in arms}) > 1:
             return Comparison(term, verdict=Verdict.UNPAIRED)
-        mean = Estimate(sum(weight * float(table(arm, seeds).mean()) for arm, weight in term.weights.items()))
+        total = sum(weight * float(table(arm, seeds).mean()) for arm, weight in term.weights.items())
+        mean = Estimate(round(total, 12))
         if any(arm in incomplete for arm in arms):  # seldom by chance, and the missing score could overturn a verdict
             return Comparison(term, len(seeds), mean, Verdict.LOST_SEED)
         if len(seeds) < LEAST_SEEDS or len(answers[arms[0]][seeds[0]]) < 2:
@@ -96,8 +97,10 @@ def _test(weights: Weights) -> frozenset[tuple[str, float]]:
 
 def _judge(term: Term, difference: Difference, corrected: float, tests: int) -> Comparison:
     mean, half_width = difference.mean, difference.half_width
-    p_value = max(corrected, difference.noisiest.p_value(mean))
-    estimate, detectable = Estimate(mean, mean - half_width, mean + half_width, p_value), difference.detectable(tests)
+    p_value = max(corrected, difference.own.p_value(mean))
+    limit = sum(weight for weight in term.weights.values() if weight > 0)  # as accuracies lie between 0 and 1
+    estimate = Estimate(mean, max(mean - half_width, -limit), min(mean + half_width, limit), p_value)
+    detectable = min(difference.detectable(tests), limit)
     if p_value < LEVEL:
         return Comparison(term, difference.seeds, estimate, Verdict.BETTER if mean > 0 else Verdict.WORSE, detectable)
     return Comparison(term, difference.seeds, estimate, Verdict.UNCLEAR, detectable, difference.seeds_needed(tests))

@@ -19,29 +19,34 @@ Weights = Mapping[str, float]  # by arm
 
 
 class Difference(NamedTuple):
-    """It has to stand out twice: from the moderated noise, and from what its noisiest arm's own seeds show.
+    """It has to stand out twice: from the moderated noise, and from that of its own seeds, as in a paired t test.
 
-    The second holds however unlike the others that arm is. Few arms are, so it is not corrected for their number.
+    The second holds however unlike the others its arms are. Few are, so it is not corrected for their number.
     """
 
     mean: float
     seeds: int
-    of_seeds: Noise  # moderated, with a part for each arm
+    of_own_seeds: Noise
+    of_all_seeds: Noise  # moderated
     of_rows: Noise
-    noisiest: Noise
+
+    @property
+    def own(self) -> Noise:
+        return self.of_own_seeds.plus(self.of_rows)
 
     @property
     def moderated(self) -> Noise:
-        return self.of_seeds.plus(self.of_rows)
+        return self.of_all_seeds.plus(self.of_rows)
 
     @property
     def half_width(self) -> float:
-        return max(self.moderated.half_width(LEVEL), self.noisiest.half_width(LEVEL))
+        return max(self.moderated.half_width(LEVEL), self.own.half_width(LEVEL))
 
     def detectable(self, tests: int) -> float:
         """The true difference that would be found about 4 times in 5, as one of this many tests."""
-        threshold = max(self.moderated.half_width(LEVEL / tests), self.noisiest.half_width(LEVEL))
-        return float(threshold + MARGIN * math.sqrt(self.moderated.variances.sum()))
+        usual_own = Noise.single(self.of_all_seeds.variances.sum(), self.seeds - 1).plus(self.of_rows)
+        threshold = max(self.moderated.half_width(LEVEL / tests), usual_own.half_width(LEVEL))
+        return threshold + MARGIN * math.sqrt(self.moderated.variances.sum())
 
     def seeds_needed(self, tests: int) -> int | None:
         """In all, to make a difference of this size detectable. None if MOST_SEEDS would not."""
@@ -53,7 +58,7 @@ class Difference(NamedTuple):
         def grown(noise: Noise) -> Noise:
             return Noise(noise.variances * self.seeds / seeds, noise.degrees + seeds - self.seeds)
 
-        return self._replace(seeds=seeds, of_seeds=grown(self.of_seeds), noisiest=grown(self.noisiest))
+        return self._replace(seeds=seeds, of_all_seeds=grown(self.of_all_seeds))
 
 
 class Pool:
@@ -87,11 +92,16 @@ class Pool:
         spread = Spread.of(np.tensordot(factors, self._tables[arms], 1))
         counted = factors**2 * (1 - self._shares[arms])  # less the others' mean's own noise
 
-        # Arms that hardly differ share more of their luck than the rest do. It cancels if rows and seeds both say so.
+        # Arms that are much alike share luck that the rest do not. It cancels between them, and adds up against others.
+        # Rows and seeds both show by how much. The seeds are few, so what they add counts only by its square root.
         by_rows = spread.by_chance / (counted @ self._by_chance[arms])
         by_seeds = spread.between_seeds / (counted @ self._own[arms])
-        left = min(1.0, max(by_rows, by_seeds))
+        scale = max(by_rows, min(by_seeds, math.sqrt(by_seeds)))
 
-        of_seeds = Noise(left * counted * self._moderated[arms] / self._seeds, self._degrees[arms])
-        noisiest = Noise.single(left * max(factors**2 * self._own[arms]) / self._seeds, self._seeds - 1)
-        return Difference(spread.mean, self._seeds, of_seeds, spread.of_rows, noisiest)
+        variances, degrees = counted * self._moderated[arms] / self._seeds, self._degrees[arms]
+        moderated = Noise(scale * variances, degrees)
+        if len(arms) > 2:  # no one arm's doubt should rule a mean of many: Satterthwaite's degrees of freedom
+            joint = min(variances.sum() ** 2 / (variances**2 / degrees).sum(), degrees.max())
+            moderated = Noise.single(scale * variances.sum(), joint)
+        own = Noise.single(spread.between_seeds / self._seeds, self._seeds - 1)
+        return Difference(round(spread.mean, 12), self._seeds, own, moderated, spread.of_rows)

@@ -12,7 +12,7 @@ from harness.analysis.curves import Curve
 from harness.analysis.effects import effects_of
 from harness.analysis.estimates import Estimates, estimate_effects
 from harness.analysis.statistics import Estimate
-from harness.analysis.terms import describe, terms_of
+from harness.analysis.terms import terms_of
 from harness.record import artifacts
 from harness.record.leaders import leaders, scores_over_seeds
 from harness.record.storage import Record
@@ -43,12 +43,9 @@ class Findings:
 
         comparisons = self._compare() if self.kind == "ablation" else []
         self.of_arms = {one.term.name: one for one in comparisons if one.term.kind == "arm"}  # against the base
-        self.listed_arms = [a for a in self.of_arms if not self.study.design.is_named_by(a, self.study.arms[a].own)]
         # Those of effects.csv. A grid has its effects there, in place of its arms.
-        self.terms = [one for one in comparisons if one.term.kind != "arm"]
-        for arm in self.listed_arms:
-            term = self.of_arms[arm].term._replace(name=describe(self.study, arm))
-            self.terms.append(self.of_arms[arm]._replace(term=term))
+        of_grid = {name for name, arm in self.study.arms.items() if self.study.design.is_named_by(name, arm.own)}
+        self.terms = [one for one in comparisons if one.term.kind != "arm" or one.term.name not in of_grid]
         self.effects = effects_of(record)
         # The training whose rules and failures are shown: the sweep's leader, or the base's first seed.
         self.featured = next(iter(self.leaders or self._tested(BASE)), None)
@@ -99,7 +96,7 @@ class Findings:
     def _compare(self) -> list[Comparison]:
         folders = {curve.name: self._folder_of(self._tested(curve.name)[0]) for curve in self.ours}
         return compare(
-            terms_of(self.study),
+            terms_of(self.study, {arm: self.settings_of(arm) for arm in folders}),
             {curve.name: curve.answers for curve in self.ours},
             rows={arm: read_run(folder).get("test_checksum", "") for arm, folder in folders.items()},
             incomplete={job.arm for job in self.lost},

@@ -10,7 +10,6 @@ from scipy import optimize, special, stats
 LEVEL = 0.05
 LEAST_SEEDS = 3
 LEAST_P = 1e-12
-NO_DIFFERENCE = 1e-12  # what rounding leaves of 0
 
 
 class Estimate(NamedTuple):
@@ -41,7 +40,7 @@ class Noise(NamedTuple):
 
     def p_value(self, mean: float) -> float:
         """The level at which the interval reaches 0."""
-        if abs(mean) < NO_DIFFERENCE:
+        if abs(mean) <= self.half_width(1):
             return 1.0
         if self.half_width(LEAST_P) <= abs(mean):
             return LEAST_P

@@ -2,14 +2,15 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Literal, NamedTuple
 
-from dsrlm.config.settings import Settings, format_settings
+from dsrlm.config.settings import Settings
 from harness.analysis.differences import Weights
 from harness.record.types import Metadata
-from harness.spec.grid import Design, changes, combinations
+from harness.spec.grid import Design, changes, combinations, written
 from harness.spec.schema import BASE
+from harness.spec.space import SEED
 
 EQUALS_BASE = "equal to the base as its search set it"
 
@@ -19,31 +20,41 @@ class Term(NamedTuple):
     weights: Weights  # of the arms' accuracies. None is left where there is nothing to test
     kind: Literal["arm", "main effect", "interaction", "contrast"] = "arm"
     note: str = ""
+    full_name: str = ""  # with the settings that its name does not tell
 
     @classmethod
     def of_arm(cls, arm: str) -> "Term":
         return cls(arm, {arm: 1, BASE: -1})
 
 
-def terms_of(study: Metadata) -> list[Term]:
-    trained_as = study.trained_as
+def terms_of(study: Metadata, settings: Mapping[str, Settings]) -> list[Term]:
+    """`settings` are those with which each arm was trained. The base's search may have made some of them alike."""
+    first_with: dict[str, str] = {}
+    twins = {arm: first_with.setdefault(repr(sorted((own | {SEED: 0}).items())), arm) for arm, own in settings.items()}
+
+    def trained_as(arm: str) -> str:
+        return twins.get(arm, study.trained_as(arm))
+
     terms = list(grid_terms(study.design, trained_as))
     for name, arm in study.arms.items():
         if name != BASE:
-            terms.append(Term(name, {}, note=EQUALS_BASE) if arm.equals_base else Term.of_arm(name))
+            term = Term(name, {}, note=EQUALS_BASE) if arm.equals_base else Term.of_arm(name)
+            terms.append(term._replace(full_name=_described(study, name)))
     for first, second in study.design.contrasts:
-        name = f"{describe(study, first)} minus {describe(study, second)}"
-        if trained_as(first) == trained_as(second):
-            terms.append(Term(name, {}, "contrast", f"both are {EQUALS_BASE}"))
-        else:
-            terms.append(Term(name, {trained_as(first): 1, trained_as(second): -1}, "contrast"))
+        weights = {trained_as(first): 1, trained_as(second): -1}
+        term = Term(f"{first} minus {second}", weights, "contrast")
+        if len(weights) == 1:
+            term = term._replace(weights={}, note="both come to the same config")
+        terms.append(term._replace(full_name=f"{_described(study, first)} minus {_described(study, second)}"))
     return terms
 
 
-def describe(study: Metadata, arm: str) -> str:
+def _described(study: Metadata, arm: str) -> str:
     """Its name, with its settings unless the name says them."""
     own = study.arms[arm].own if arm in study.arms else {}
-    return arm if not own or study.design.is_named_by(arm, own) else f"{arm} ({format_settings(own)})"
+    if not own or study.design.is_named_by(arm, own):
+        return arm
+    return f"{arm} ({', '.join(f'{key}={written(value, [value])}' for key, value in own.items())})"
 
 
 def grid_terms(design: Design, trained_as: Callable[[str], str] = str) -> Iterator[Term]:

@@ -75,9 +75,9 @@ def run_study(
         if Record.exists(folder):
             plan = comparability.with_stored_search(plan, Record(folder))
         inputs = Inputs(show if options.dry_run else None)
-        arms = {arm.name: comparability.describe(plan, arm, inputs) for arm in plan.arms}
+        arms = comparability.describe_all(plan, inputs)
         comparability.check_pruner(plan)
-        notes = _data_notes(plan, inputs)
+        notes = list(dict.fromkeys(note for arm in plan.arms for note in inputs.notes[arm.configs[0].data]))
         for line in (*announcement.describe_plan(plan, folder, inputs), *notes):
             show(line)
         if options.address and whose:
@@ -146,14 +146,6 @@ def _folder(plan: Plan, out: Path | None) -> Path:
     if not Record.exists(folder) and (folder.is_file() or any(folder.glob("[!.]*"))):
         raise UserError(f"{folder} holds other files. Choose a new or empty --out.")
     return folder
-
-
-def _data_notes(plan: Plan, inputs: Inputs) -> list[str]:
-    notes: list[str] = []
-    for config in {arm.configs[0].data: arm.configs[0] for arm in plan.arms}.values():
-        dataset, test_set, _ = inputs.load(config)
-        notes += [*dataset.notes, *test_set.notes]
-    return list(dict.fromkeys(notes))
 
 
 def _rehearse(plan: Plan, show: Show) -> None:

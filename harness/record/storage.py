@@ -149,10 +149,9 @@ class Record:
                 for name, arm in arms.items()
             }
 
-        jobs = {
-            key: job if job.kind == "reference" else job.changed(arm=names.get(job.arm, job.arm))
-            for key, job in self.jobs.items()
-        }
+        # The references go, as they were counted on the base's rows. They take a moment to count again.
+        kept = {key: job for key, job in self.jobs.items() if job.kind != "reference"}
+        jobs = {key: job.changed(arm=names.get(job.arm, job.arm)) for key, job in kept.items()}
         self._rules = {job.key: self._rules.get(key) for key, job in jobs.items()}
         self.jobs = {job.key: job for job in jobs.values()}
         self.update(arms=renamed(self.metadata.arms), removed_arms=renamed(self.metadata.removed_arms))

@@ -4,10 +4,9 @@ from collections.abc import Iterator
 
 from dsrlm.config.settings import format_settings
 from harness.analysis.budgets import about_budgets
-from harness.analysis.comparisons import Verdict
 from harness.analysis.findings import Findings
 from harness.analysis.statistics import Estimate, rounded
-from harness.reporting.comparisons import SHOWN_COLUMNS, about_settling, data_cells, shown_cells, verdicts
+from harness.reporting.comparisons import SHOWN_COLUMNS, about_the_rest, data_cells, shown_cells, verdicts
 from harness.reporting.formats import Cell, Data, Table, interval, percent
 from harness.spec.grid import combinations, written
 
@@ -22,14 +21,10 @@ OPENINGS = {
 
 def about_terms(findings: Findings) -> Iterator[str]:
     """A grid is told by its effects, and not arm by arm."""
-    comparisons = findings.terms
-    for kind, (better, worse, unclear) in OPENINGS.items():
-        openings = {Verdict.BETTER: better, Verdict.WORSE: worse, Verdict.UNCLEAR: unclear}
-        of_kind = [comparison for comparison in comparisons if comparison.term.kind == kind]
-        if kind == "arm":  # by their names alone, as their settings are in the table
-            of_kind = [findings.of_arms[arm] for arm in findings.listed_arms if arm in findings.of_arms]
-        yield from verdicts(of_kind, openings)
-    yield from about_settling(comparisons)
+    for kind, openings in OPENINGS.items():
+        of_kind = [comparison for comparison in findings.terms if comparison.term.kind == kind]
+        yield from verdicts(of_kind, *openings)
+    yield from about_the_rest(findings.terms)
     yield from about_budgets(findings.steps)
 
 

@@ -1,6 +1,6 @@
 """Tested terms as tables and in words, for an ablation and for a sweep's effects alike."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 from harness.analysis.comparisons import Comparison, Verdict
 from harness.analysis.differences import MOST_SEEDS
@@ -9,7 +9,7 @@ from harness.reporting.formats import Data, Table, interval, listed, p_value, pe
 
 SHOWN_COLUMNS = ("difference", "p (Holm)", "could find", "seeds to settle")
 DATA_COLUMNS = ("difference", "low", "high", "p_value", "detectable", "seeds_needed")
-OPENINGS = {
+UNTESTED = {
     Verdict.TOO_FEW_SEEDS: f"Too few seeds for a verdict (it takes {LEAST_SEEDS})",
     Verdict.LOST_SEED: "No verdict, as a seed on either side diverged or failed",
     Verdict.UNPAIRED: "Not paired, having other test rows or seeds",
@@ -36,31 +36,38 @@ def data_cells(comparison: Comparison | None) -> list[float | None]:
 def terms_table(comparisons: Sequence[Comparison]) -> Table:
     rows, data = [], []
     for comparison in comparisons:
-        name, _, kind, note = comparison.term
+        name, _, kind, note, full_name = comparison.term
         verdict = comparison.verdict.value if comparison.verdict else ""
         rows.append([name, kind, str(comparison.seeds), *shown_cells(comparison), note])
-        data.append([name, kind, comparison.seeds, *data_cells(comparison), verdict, note])
+        data.append([full_name or name, kind, comparison.seeds, *data_cells(comparison), verdict, note])
     header = ["term", "kind", "seeds", *SHOWN_COLUMNS, "note"]
     return Table(header, rows, Data(["term", "kind", "seeds", *DATA_COLUMNS, "verdict", "note"], data)).trimmed()
 
 
-def verdicts(comparisons: Sequence[Comparison], openings: Mapping[Verdict, str]) -> Iterator[str]:
-    """A sentence for each verdict, the largest differences first."""
-    ordered = sorted(comparisons, key=lambda one: -abs(one.difference.mean) if one.difference else 0)
-    for verdict in Verdict:
-        if names := [_with_figures(comparison) for comparison in ordered if comparison.verdict is verdict]:
-            shown = listed(names, most=6) if verdict is Verdict.UNCLEAR else listed(names)  # which say more of each
-            yield f"{(OPENINGS | dict(openings))[verdict]}: {shown}."
+def verdicts(comparisons: Sequence[Comparison], better: str, worse: str, undecided: str) -> Iterator[str]:
+    """A sentence for each verdict, with these openings."""
+    yield from _sentence(better, comparisons, Verdict.BETTER)
+    yield from _sentence(worse, comparisons, Verdict.WORSE)
+    yield from _sentence(undecided, comparisons, Verdict.UNCLEAR, most=6)  # as it says more of each
 
 
-def about_settling(comparisons: Sequence[Comparison]) -> Iterator[str]:
-    undecided = [comparison for comparison in comparisons if comparison.verdict is Verdict.UNCLEAR]
-    if not undecided:
-        return
-    text = 'Undecided does not mean equal: "could find" is the true difference that this study would usually detect.'
-    if not all(comparison.seeds_needed for comparison in undecided):
-        text += f" Where no seeds are named, the difference is too small for {MOST_SEEDS} to show on these rows."
-    yield text
+def about_the_rest(comparisons: Sequence[Comparison]) -> Iterator[str]:
+    """What undecided means, and which could not be tested."""
+    if undecided := [comparison for comparison in comparisons if comparison.verdict is Verdict.UNCLEAR]:
+        text = (
+            'Undecided does not mean equal: "could find" is the true difference that this study would usually detect.'
+        )
+        if not all(comparison.seeds_needed for comparison in undecided):
+            text += f" Where no seeds are named, even {MOST_SEEDS} would not show so small a difference on these rows."
+        yield text
+    for verdict, opening in UNTESTED.items():
+        yield from _sentence(opening, comparisons, verdict)
+
+
+def _sentence(opening: str, comparisons: Sequence[Comparison], verdict: Verdict, most: int = 12) -> Iterator[str]:
+    largest_first = sorted(comparisons, key=lambda one: -abs(one.difference.mean) if one.difference else 0)
+    if names := [_with_figures(comparison) for comparison in largest_first if comparison.verdict is verdict]:
+        yield f"{opening}: {listed(names, most)}."
 
 
 def _with_figures(comparison: Comparison) -> str:

@@ -3,21 +3,21 @@
 from collections.abc import Iterator
 
 from dsrlm.utils.files import dump_csv, write_atomically
-from harness.analysis.comparisons import EFFECT_COLUMNS, Verdict
+from harness.analysis.comparisons import EFFECT_COLUMNS
 from harness.analysis.effects import Effects
 from harness.analysis.results import write_results
 from harness.analysis.statistics import rounded
 from harness.record.artifacts import EFFECTS_FILE
 from harness.record.storage import Record
-from harness.reporting.comparisons import DATA_COLUMNS, SHOWN_COLUMNS, about_settling, data_cells, shown_cells, verdicts
+from harness.reporting.comparisons import DATA_COLUMNS, SHOWN_COLUMNS, about_the_rest, data_cells, shown_cells, verdicts
 from harness.reporting.formats import Data, Table, percent
 from harness.spec.schema import BASE
 
-OPENINGS = {
-    Verdict.BETTER: "Changes that beat the winner",
-    Verdict.WORSE: "Changes that make the winner worse",
-    Verdict.UNCLEAR: "Changes that are not shown to matter",
-}
+OPENINGS = (
+    "Changes that beat the winner",
+    "Changes that make the winner worse",
+    "Changes that are not shown to matter",
+)
 
 
 def write_effects(sweep: Record, effects: Effects | None) -> None:
@@ -54,8 +54,8 @@ def about_effects(effects: Effects) -> Iterator[str]:
             f"Trained again with {seeds}, the winner has {percent(effects.accuracies[BASE])}% on validation. Its "
             "settings were changed one at a time, which cannot show how they interact. Differences are in points."
         )
-    yield from verdicts(effects.terms, OPENINGS)
-    yield from about_settling(effects.terms)
+    yield from verdicts(effects.terms, *OPENINGS)
+    yield from about_the_rest(effects.terms)
     notes = [("The winner", effects.winners_note)] if effects.record.jobs else []
     notes += [(one.term.name, one.term.note) for one in effects.terms]
     if gaps := [f"{name}: {note.rstrip('.')}." for name, note in notes if note]:

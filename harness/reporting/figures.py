@@ -41,13 +41,14 @@ def all_figures(findings: Findings) -> dict[str, dict[str, bytes] | None]:
         effects, effects_label = _rows(findings.effects.terms), "difference from the winner, points"
     elif findings.ours:
         effects = _rows([one for one in findings.terms if one.term.kind != "arm" and one.difference])
+    main_effects = sum(one.term.kind == "main effect" for one in findings.terms)
     estimated = [(*term, None) for term in findings.estimates.terms] if findings.estimates else []
     with matplotlib.rc_context(STYLE):  # type: ignore[arg-type]
         figures = {
             "accuracy": accuracy_by_k(findings) if findings.ours else None,
             "confusion": confusion(findings.ours[0]) if findings.ours else None,
             "forest": forest(arms, "difference from the base, points of accuracy") if arms else None,
-            "effects": forest(effects, effects_label) if effects else None,
+            "effects": forest(effects, effects_label, main_effects) if effects else None,
             "progress": progress(trials) if scored else None,
             "learning_curves": learning_curves(trials, findings.featured) if scored else None,
             "importance": forest(estimated, "estimated difference from the winner, points") if estimated else None,
@@ -93,12 +94,14 @@ def accuracy_by_k(findings: Findings) -> Figure:
     return figure
 
 
-def forest(paired: Sequence[Row], x_label: str) -> Figure:
-    def weight(row: Row) -> tuple[bool, float]:
-        return row[2] in VERDICT_COLOURS, 0 if isinstance(row[1], str) else abs(row[1].mean)
+def forest(paired: Sequence[Row], x_label: str, foremost: int = 0) -> Figure:
+    """Where there are too many rows, the `foremost` first ones are the last to be left out."""
+
+    def weight(row: Row) -> tuple[bool, bool, float]:
+        return row in paired[:foremost], row[2] in VERDICT_COLOURS, 0 if isinstance(row[1], str) else abs(row[1].mean)
 
     if len(paired) > MOST_ROWS:
-        x_label += f"\nOnly {MOST_ROWS} of {len(paired)}: the largest, those with a verdict first"
+        x_label += f"\nOnly {MOST_ROWS} of {len(paired)}; the table has all"
         kept = sorted(paired, key=weight, reverse=True)[:MOST_ROWS]
         paired = [row for row in paired if row in kept]
     figure, axes = new_axes(x_label, "", 1.2 + (0.3 if len(paired) < 20 else 0.21) * len(paired))

@@ -38,8 +38,9 @@ class Table(NamedTuple):
 
 def listed(names: Sequence[str], most: int = 12) -> str:
     """With semicolons, as a name may hold commas."""
-    more = [f"and {len(names) - most} more"] if len(names) > most else []
-    return "; ".join([*names[:most], *more])
+    if len(names) > most + 1:
+        names = [*names[:most], f"and {len(names) - most} more"]
+    return "; ".join(names)
 
 
 def percent(value: float | None, sign: str = "-") -> str:

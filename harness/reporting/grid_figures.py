@@ -32,11 +32,15 @@ def _curves(findings: Findings, grid: Grid, key: str) -> Figure:
     xs = _place(axes, values)
     lines, left_out = _lines({other: own for other, own in grid.items() if other != key})
     colours = PALETTE if len(lines) <= 5 else matplotlib.colormaps["viridis"](np.linspace(0, 0.9, len(lines)))
+    numbers = sum(map(_is_number, values))  # which come first. Nothing lies between the other values
+    shade = min(0.15, 0.6 / len(lines))
     for line, colour in zip(lines, colours, strict=False):
         accuracies = [findings.accuracy_at(line | {key: value}) for value in values]
         mean, low, high = np.array([one[:3] if one else [None] * 3 for one in accuracies], dtype=float).T * 100
-        axes.plot(xs, mean, "o-", color=colour, markersize=4, label=f" {shortened(design.label(line))}")
-        axes.fill_between(xs, low, high, color=colour, alpha=min(0.15, 0.6 / len(lines)), linewidth=0)
+        axes.plot(xs, mean, "o", color=colour, markersize=4, label=f" {shortened(design.label(line))}")
+        axes.plot(xs[:numbers], mean[:numbers], color=colour)
+        axes.fill_between(xs[:numbers], low[:numbers], high[:numbers], color=colour, alpha=shade, linewidth=0)
+        axes.vlines(xs[numbers:], low[numbers:], high[numbers:], color=colour, alpha=0.5)
     if len(lines) > 1:
         figure.legend(loc="outside right upper")
     axes.set_title(left_out, fontsize=9, loc="left")

@@ -112,7 +112,10 @@ def _contrasts(
             if str(arm) not in names:
                 raise UserError(f"there is no arm {str(arm)!r}. {suggest(str(arm), names)}")
             return str(arm)
-        point = {key: value_of(key, value, folder, base.schema) for key, value in flatten(arm).items()}
+        point = {
+            key: value_of(key, value, folder, base.schema) if key in design.grid else value
+            for key, value in flatten(arm).items()
+        }
         if outside := [key for key, value in point.items() if value not in design.grid.get(key, ())]:
             raise UserError(f"the grid has no {outside[0]} of {point[outside[0]]}. Name an arm, or values of the grid.")
         return design.arm_at(point) if point else BASE

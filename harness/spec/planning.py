@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from dsrlm.config.effects import unused_settings
+from dsrlm.config.effects import is_harmless, unused_settings
 from dsrlm.config.sections import CPU_BACKBONE, GPU_BACKBONE
 from dsrlm.config.settings import Settings, anchor_paths, effective, flatten, from_tree
 from dsrlm.plugins.loading import build_config, read_config, schema_for
@@ -16,7 +16,7 @@ from harness.spec.grid import Grid, combinations, parse_grid
 from harness.spec.plan import Arm, Plan
 from harness.spec.resources import Capacity, Resources, has_gpu, resources_of
 from harness.spec.schema import BASE, DICT_NAME, AnySpec, Kind, Spec, locate, read_spec
-from harness.spec.space import SEED, check_start, corners, parse_space
+from harness.spec.space import SEED, check_start, parse_space
 
 
 def planner(
@@ -103,19 +103,21 @@ def plan_base(
     arm = Arm(BASE, schema, {**stored, **own, **first, "train.threads": resources.cpus}, backbone, {}, space, starts)
     arm = replace(arm, earlier_sweep=_earlier_sweep(spec, folder))
 
-    def idle(keys: Iterable[str], settings: Settings, among: Sequence[Settings]) -> set[str]:
-        left = set(keys)
-        for cell, point in itertools.product(among, corners(space)):
-            if left:
-                left &= unused_settings(schema.validate({**settings, **point, **cell})).keys()
-        return left
-
     # As in a config file, what only --set leaves unused is dropped.
-    named = idle(own, {**stored, **written}, [first]) | overrides.keys()
-    if cells:  # one of the grid's other arms may use what the base does not
-        named = idle(named, arm.inherited, [first, *cells])
-    check_effects(arm, {key: own[key] for key in own if key in named and key not in grid}, allow_defaults=True)
+    named = _unused_throughout(own, {**stored, **written}, [first], arm) | overrides.keys() | grid.keys()
+    # One of the grid's other arms may use what the base does not.
+    idle = _unused_throughout(named, arm.inherited, [first, *cells], arm)
+    check_effects(arm, {key: value for key, value in (own | first).items() if key in idle}, allow_defaults=True)
     return arm, resources, grid
+
+
+def _unused_throughout(keys: Iterable[str], settings: Settings, cells: Sequence[Settings], base: Arm) -> set[str]:
+    """Those of `keys` that have no effect at any corner of the space, in any of the grid's combinations."""
+    unused = set(keys)
+    for cell, corner in itertools.product(cells, base.corners):
+        if unused:
+            unused &= unused_settings(base.schema.validate(settings | corner | cell)).keys()
+    return unused
 
 
 def _earlier_sweep(spec: Spec, folder: Path) -> Path | None:
@@ -145,5 +147,7 @@ def check_effects(arm: Arm, named: Settings, allow_defaults: bool) -> None:
         reasons.append(unused)
     _ = arm.configs  # refuses settings that cannot go together
     for key, value in named.items():
-        if all(key in unused for unused in reasons) and not (allow_defaults and value == arm.schema.defaults[key]):
+        if all(key in unused for unused in reasons) and not (
+            allow_defaults and is_harmless(key, value, arm.schema.defaults, reasons[0])
+        ):
             raise UserError(f"{key} has no effect here: {reasons[0][key]}. Remove it.")

@@ -3,10 +3,10 @@
 import json
 import math
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any, NamedTuple
 
-from dsrlm.config.settings import PATH_KEYS, Settings
+from dsrlm.config.settings import Settings
+from harness.spec.grid import written
 from harness.spec.space import SEED, Dimension, Space
 
 
@@ -31,7 +31,7 @@ def variants(space: Space, winner: Settings) -> Iterator[Variant]:
                 if one.applies(changed)
             }
             changes = {key: value} | {name: point[name] for name in point if name not in winner and name != SEED}
-            term = " ".join(f"{name}={_written(name, new, space[name])}" for name, new in changes.items())
+            term = " ".join(f"{name}={_written(new, space[name])}" for name, new in changes.items())
             yield Variant(term, changes, point)
 
 
@@ -47,12 +47,6 @@ def _middle(dimension: Dimension) -> Any:
     return short if dimension.contains(short) else middle
 
 
-def _written(key: str, value: Any, dimension: Dimension) -> str:
-    """Exactly, as a term must tell two values apart. A file goes by its name if it can, which survives a move."""
-    if not isinstance(value, str):
-        return json.dumps(value)
-    if key in PATH_KEYS and Path(value).is_absolute():
-        names = [Path(choice or "null").name for choice in dimension.choices]
-        if names.count(Path(value).name) == 1:
-            return Path(value).name
-    return value
+def _written(value: Any, dimension: Dimension) -> str:
+    """Exactly, as a term must tell two values apart."""
+    return written(value, dimension.choices) if isinstance(value, str) else json.dumps(value)

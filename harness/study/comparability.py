@@ -47,6 +47,8 @@ class Inputs:
         self._on_unreachable_hub = on_unreachable_hub
         self._with_hub = True
         self._rows: dict[Data, Identity] = {}
+        self.training_rows: dict[Data, int] = {}  # of all that has been loaded, as are the notes
+        self.notes: dict[Data, list[str]] = {}
         self._files: dict[tuple[object, ...], Identity] = {}
 
     def of(self, config: Config) -> Identity:
@@ -58,6 +60,8 @@ class Inputs:
         loaded = data.load(config)
         if changes := identity.changes(self._rows.setdefault(config.data, loaded.identity), loaded.identity):
             raise InputsChanged(changes[0])
+        self.training_rows[config.data] = len(loaded.dataset.train)
+        self.notes[config.data] = [*loaded.dataset.notes, *loaded.test_set.notes]
         return loaded
 
     def _of_files(self, config: Config, program: Program) -> Identity:
@@ -72,6 +76,14 @@ class Inputs:
                 self._with_hub = False
                 return self._of_files(config, program)
         return self._files[names]
+
+
+def describe_all(plan: Plan, inputs: Inputs) -> dict[str, ArmRecord]:
+    """Arms with the same data follow one another, as only a few datasets stay in memory."""
+    by_data = defaultdict(list)
+    for arm in plan.arms:
+        by_data[arm.configs[0].data].append(arm)
+    return {arm.name: describe(plan, arm, inputs) for arms in by_data.values() for arm in arms}
 
 
 def describe(plan: Plan, arm: Arm, inputs: Inputs) -> ArmRecord:
@@ -195,7 +207,7 @@ def with_stored_search(plan: Plan, record: Record) -> Plan:
 
 def _refuse(record: Record, plan: Plan, arm: Arm, changes: list[str]) -> NoReturn:
     what = f"the arm {arm.name}" if plan.kind in ("ablation", "effects") else f"this {plan.kind}"
-    rename = "rename the arm, " if plan.kind == "ablation" and arm.name != BASE else ""
+    rename = "rename the arm, " if plan.kind == "ablation" and arm.name not in (BASE, *plan.design.cells) else ""
     remedy = f"Undo the change, {rename}or choose another --out"
     raise UserError("\n  ".join([f"{record.folder} holds other results for {what}. {remedy}:", *changes]))
 

@@ -2,10 +2,9 @@
 
 import itertools
 import re
-from collections.abc import Callable, Collection, Sequence
-from pathlib import Path
+from collections.abc import Callable, Collection
 
-from dsrlm.config.settings import PATH_KEYS, Settings
+from dsrlm.config.settings import PATH_KEYS
 from harness.record.storage import Record, folder_name
 from harness.record.types import ArmRecord
 from harness.spec.plan import Arm, Plan
@@ -19,28 +18,37 @@ def new_names(record: Record, plan: Plan, is_same: Callable[[Arm, str], bool]) -
 
     `is_same` tells whether a stored arm's results can stand for a planned one's.
     """
-    metadata = record.metadata
-    keys = [*metadata.design.grid, *plan.design.grid]
-    stored = {name: arm for name, arm in metadata.all_arms.items() if not arm.space}
+    study = record.metadata
+    keys = [*study.design.grid, *plan.design.grid]
+    # The folder `base` must never hold another arm, and a search's result is taken by the arms that follow it.
+    stored = {name: arm for name, arm in study.all_arms.items() if not arm.space and (name != BASE or arm.folder)}
     if not keys or not stored:
         return {}
     arms = {arm.name: arm for arm in (*plan.arms, *plan.unselected) if not arm.space}
-    had = {name: _values(arm.signature, keys) for name, arm in stored.items()}
-    wanted = {name: _values(plan.signature(arm), keys) for name, arm in arms.items()}
-    displaced = [name for name in stored if had[name] != wanted.get(name)]
-    vacant = [name for name in arms if name in displaced or name not in stored]
+    wanted = {name: plan.signature(arm) for name, arm in arms.items()}
 
+    def has_values_of(new: str, name: str, with_paths: bool) -> bool:
+        compared = (key for key in keys if with_paths or key not in PATH_KEYS)
+        return all(wanted[new].get(key) == stored[name].signature.get(key) for key in compared)
+
+    def serves(new: str, name: str) -> bool:
+        """Files count by their content."""
+        return has_values_of(new, name, with_paths=False) and is_same(arms[new], name)
+
+    def stays(name: str) -> bool:
+        """Also where something outside the grid has changed, so that it is refused and not trained anew."""
+        return name in arms and ((name in study.arms and has_values_of(name, name, True)) or serves(name, name))
+
+    displaced = [name for name in stored if not stays(name)]
+    vacant = [name for name in arms if name in displaced or name not in study.all_arms]
     names = {}
     for name in displaced:
-        # A folder that is called `base` must never hold another arm.
-        places = [new for new in vacant if stored[name].folder or (name != BASE and new in plan.design.cells)]
-        if new := next((new for new in places if wanted[new] == had[name] and is_same(arms[new], name)), None):
+        if new := next((new for new in vacant if serves(new, name)), None):
             names[name] = new
             vacant.remove(new)
-        elif stored[name].folder and name in arms:
-            names[name] = f"{stored[name].folder} (set aside)"
-    staying = metadata.all_arms.keys() - names.keys()
-    return {} if staying & set(names.values()) else names  # the arm in the way has changed, and will be refused
+        elif name in arms:
+            names[name] = f"{stored[name].folder or folder_name(name)} (set aside)"
+    return names
 
 
 def with_folder(plan: Plan, name: str, arm: ArmRecord, others: Collection[str]) -> ArmRecord:
@@ -53,8 +61,3 @@ def with_folder(plan: Plan, name: str, arm: ArmRecord, others: Collection[str]) 
     folders = itertools.chain([wanted], (f"{wanted}-{number}" for number in itertools.count(2)))
     folder = next(folder for folder in folders if folder.casefold() not in taken)
     return arm if folder == folder_name(name) else arm.changed(folder=folder)
-
-
-def _values(signature: Settings, keys: Sequence[str]) -> list[object]:
-    """A file goes by its name, as its folder may have moved."""
-    return [Path(signature.get(key) or "").name if key in PATH_KEYS else signature.get(key) for key in keys]

@@ -263,7 +263,7 @@ def test_a_budget_in_steps_is_the_same_for_any_share_of_the_rows():
             40,
         ]
     with pytest.raises(UserError, match=r"train.epochs has no effect here: train.steps"):
-        build({"train.steps": 40, "train.epochs": 3})
+        build({"train.steps": 40, "train.epochs": 2})
 
 
 def test_a_pass_in_inference_mode_leaves_nothing_that_a_training_cannot_use(tiny):

@@ -19,17 +19,22 @@ def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
-def table(path):
-    return list(csv.reader(path.read_text().splitlines()))
+def figures(folder):
+    """Those of its tables, but for the differences' intervals and p-values, which depend on the release's statistics."""
+    tables = {path.name: list(csv.reader(path.read_text().splitlines())) for path in folder.glob("*.csv")}
+    tables |= {
+        path.name: path.read_text() for path in folder.glob("report/*.md") if path.stem not in ("arms", "effects")
+    }
+    return {name: [row[:6] for row in table] if name == "arms.csv" else table for name, table in tables.items()}
 
 
 @pytest.mark.parametrize("study", ["sweep", "ablation", "final-best"])
 def test_a_report_has_the_same_figures_and_leaves_the_record_alone(project, study):
     folder = project / "runs" / study
-    tables = {path: table(path) for path in (*folder.glob("*.csv"), *folder.glob("report/*.csv"))}
+    before = figures(folder)
     record = (folder / "record.sqlite").read_bytes()
     run("harness.report", folder)
-    assert len(tables) >= 2 and {path: table(path) for path in tables} == tables
+    assert len(before) >= 2 and before.items() <= figures(folder).items()
     assert (folder / "record.sqlite").read_bytes() == record
 
 

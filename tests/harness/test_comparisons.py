@@ -47,6 +47,15 @@ def test_a_lone_arm_gets_the_paired_t_test(seeds):
         assert moderated(*study)[0] == pytest.approx(each_alone(*study)[0], rel=0.03, abs=1e-3)
 
 
+def test_no_interval_is_narrower_than_the_paired_t_tests():
+    scenario, rng = Scenario([0.05] * 10, of_family=0.3, is_grid=True), np.random.default_rng(0)
+    for _ in range(10):
+        study = terms_for(scenario), draw(scenario, 0, 500, rng)
+        assert all(
+            ours.high >= own.high - 1e-9 for ours, own in zip(moderated(*study), each_alone(*study), strict=True)
+        )
+
+
 def test_the_order_of_the_arms_changes_nothing():
     scenario = Scenario([0.1, 0.2, 0.5, 0.1, 0.3])
     terms, tables = terms_for(scenario), draw(scenario, 0.08, 500, np.random.default_rng(0))

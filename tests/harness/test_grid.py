@@ -15,6 +15,7 @@ from dsrlm.utils.errors import UserError
 from harness.analysis.terms import grid_terms
 from harness.driver.announcement import describe_plan
 from harness.record.storage import Record
+from harness.record.types import Job
 from harness.spec.grid import Design
 from harness.spec.schema import AblationSpec
 from tests.browser import check_report
@@ -117,11 +118,11 @@ def test_listed_arms_change_the_base_and_one_that_is_in_the_grid_is_trained_once
     arms = {"no anchor": {"loss.anchor": 0}, "plain": {"model.kind": "classifier"}}
     assert len(ablate(tmp_path, grid=TWO_BY_TWO, arms=arms, contrasts=[["plain", "no anchor"]])) == 15
     assert list(effects_in(tmp_path).index[3:]) == [
-        "plain (model.kind=classifier) minus no anchor (loss.anchor=0)",
         "no anchor (loss.anchor=0)",
         "plain (model.kind=classifier)",
+        "plain (model.kind=classifier) minus no anchor (loss.anchor=0)",
     ]
-    assert effects_in(tmp_path).difference.iloc[3] == pytest.approx(0.15, abs=0.04)
+    assert effects_in(tmp_path).difference.iloc[5] == pytest.approx(0.15, abs=0.04)
 
 
 FIRST = {"data.fraction": [0.5, 1], "model.kind": ["dsr", "classifier"]}
@@ -166,6 +167,32 @@ def test_listed_arms_keep_their_trainings_when_they_become_a_grid(tmp_path):
         ablate(tmp_path, grid=TWO_BY_TWO | {"loss.anchor": [0, 1]})
 
 
+def test_files_of_one_name_keep_their_trainings_when_reordered_and_the_references_go(tmp_path):
+    files = [tmp_path / folder / "vectors.txt" for folder in "ab"]
+    for number, file in enumerate(files):
+        file.parent.mkdir()
+        file.write_text(f"son {number} 2\n")
+    spec = {"arms": {"plain": {"loss.w2": 0}}}
+    ablate(tmp_path, grid={"model.vectors": [*map(str, files)]}, **spec)
+    record = Record(tmp_path)
+    record.start_writing()
+    record.save(Job(arm="majority", kind="reference", number=0, state="complete"))
+    trained = ablate(tmp_path, grid={"model.vectors": [*map(str, files[::-1])]}, **spec)
+    assert {(new["model.vectors"], new["loss.w2"]) for new in trained} == {(str(files[1]), 0)}
+    assert not Record(tmp_path).select("reference")
+
+
+def test_a_setting_that_the_bases_search_leaves_idle_has_no_effect_to_test(tmp_path):
+    search = {"space": {"model.kind": ["dsr", "classifier"]}, "search": {"trials": 1}}
+    ablate(
+        tmp_path,
+        grid={"loss.anchor": [1, 0], "data.fraction": [1, 0.5]},
+        start_from=[{"model.kind": "classifier"}],
+        **search,
+    )
+    assert list(effects_in(tmp_path).difference.isna()) == [True, False, True]
+
+
 def test_a_grid_whose_base_has_changed_is_refused(tmp_path):
     ablate(tmp_path, grid=TWO_BY_TWO)
     with pytest.raises(UserError, match=r"train.steps: None -> 9"):
@@ -201,6 +228,9 @@ def test_a_curve_of_a_setting_that_left_the_grid_is_deleted(tmp_path):
         ({"grid": {"reasoner.k": [1, 2]}}, "reasoner.k has no effect"),
         ({"grid": {"model.window": [16, 1]}}, "grid: model.window=1: "),
         ({"grid": {"loss.w1": [*range(1, 31)], "loss.w2": [*range(30)]}}, "over 512 combinations"),
+        ({"grid": TWO_BY_TWO | {"reasoner.k": [7]}}, "reasoner.k has no effect"),
+        ({"grid": TWO_BY_TWO, "base": BASE | {"train": {"steps": 7, "epochs": 2}}}, "train.steps is the budget"),
+        ({"grid": TWO_BY_TWO, "contrasts": [["base", {"plugins": 0}]]}, "the grid has no plugins"),
         ({"grid": TWO_BY_TWO, "space": {"loss.anchor": [1, 2]}}, "also in the space"),
         ({"grid": TWO_BY_TWO, "base": BASE | {"reasoner.k": 5}}, "reasoner.k has no effect"),
         ({"grid": TWO_BY_TWO, "arms": {"loss.anchor=0": {"loss.w2": 3}}}, "name of another arm"),
