@@ -20,7 +20,7 @@ def contents(folder):
 
 
 def figures(folder):
-    """Those of its tables, but for the differences' intervals and p-values, which depend on the release's statistics."""
+    """Those of its tables, but for the differences' intervals and p-values, which depend on the release."""
     tables = {path.name: list(csv.reader(path.read_text().splitlines())) for path in folder.glob("*.csv")}
     tables |= {
         path.name: path.read_text() for path in folder.glob("report/*.md") if path.stem not in ("arms", "effects")
