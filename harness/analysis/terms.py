@@ -54,7 +54,7 @@ def _described(study: Metadata, arm: str) -> str:
     own = study.arms[arm].own if arm in study.arms else {}
     if not own or study.design.is_named_by(arm, own):
         return arm
-    return f"{arm} ({', '.join(f'{key}={written(value, [value])}' for key, value in own.items())})"
+    return f"{arm} ({', '.join(f'{key}={written(value)}' for key, value in own.items())})"
 
 
 def grid_terms(design: Design, trained_as: Callable[[str], str] = str) -> Iterator[Term]:

@@ -53,8 +53,7 @@ def describe_plan(plan: Plan, folder: Path, inputs: Inputs) -> Iterator[str]:
         yield f"Trainings in all: {len(plan.arms) * len(plan.seeds)}{searches}"
     if plan.kind == "ablation":
         steps = {
-            arm.name: {total_steps(config, inputs.training_rows[config.data]) for config in arm.configs}
-            for arm in plan.arms
+            arm.name: {total_steps(config, inputs.training_rows(config)) for config in arm.configs} for arm in plan.arms
         }
         yield from about_budgets(steps)
 

@@ -75,11 +75,11 @@ def changes(grid: Grid, point: Settings) -> Settings:
     return {key: value for key, value in point.items() if value != grid[key][0]}
 
 
-def written(value: Any, among: Sequence[Any]) -> str:
+def written(value: Any, among: Sequence[Any] = ()) -> str:
     """As in YAML. A file goes by its name if that tells it from the others, which survives a move."""
     if value is None or isinstance(value, bool):
         return {None: "null", True: "true", False: "false"}[value]
     if not isinstance(value, str):
         return repr(value).removesuffix(".0")
     names = [Path(other).name for other in among if isinstance(other, str)]
-    return Path(value).name if Path(value).is_absolute() and names.count(Path(value).name) == 1 else value
+    return Path(value).name if Path(value).is_absolute() and names.count(Path(value).name) <= 1 else value

@@ -47,8 +47,8 @@ class Inputs:
         self._on_unreachable_hub = on_unreachable_hub
         self._with_hub = True
         self._rows: dict[Data, Identity] = {}
-        self.training_rows: dict[Data, int] = {}  # of all that has been loaded, as are the notes
-        self.notes: dict[Data, list[str]] = {}
+        self._sizes: dict[Data, int] = {}
+        self.notes: dict[Data, list[str]] = {}  # of all that has been loaded
         self._files: dict[tuple[object, ...], Identity] = {}
 
     def of(self, config: Config) -> Identity:
@@ -60,9 +60,15 @@ class Inputs:
         loaded = data.load(config)
         if changes := identity.changes(self._rows.setdefault(config.data, loaded.identity), loaded.identity):
             raise InputsChanged(changes[0])
-        self.training_rows[config.data] = len(loaded.dataset.train)
+        self._sizes[config.data] = len(loaded.dataset.train)
         self.notes[config.data] = [*loaded.dataset.notes, *loaded.test_set.notes]
         return loaded
+
+    def training_rows(self, config: Config) -> int:
+        """Without reading its data again."""
+        if config.data not in self._sizes:
+            self.load(config)
+        return self._sizes[config.data]
 
     def _of_files(self, config: Config, program: Program) -> Identity:
         names = (program.text, *map(effective(config).get, TRAINER_PATH_KEYS))

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from dsrlm.config.settings import effective
-from dsrlm.training import data
 from dsrlm.training.progress import total_steps
 from harness.record.types import Job
 from harness.spec.plan import Plan
+from harness.study.comparability import Inputs
 from harness.study.stopwatch import Running
 
 LATEST = 20  # jobs of an arm, as the machine's load changes
@@ -21,11 +21,11 @@ class Size(NamedTuple):
     rows: int  # that all its steps take in together
 
 
-def sizes_of(plan: Plan) -> dict[str, Size]:
+def sizes_of(plan: Plan, inputs: Inputs) -> dict[str, Size]:
     sizes = {}
-    for arm in sorted(plan.arms, key=lambda arm: repr(arm.configs[0].data)):  # so that each data set is loaded once
+    for arm in plan.arms:
         config = arm.configs[0]
-        settings, steps = effective(config), total_steps(config, len(data.load(config).dataset.train))
+        settings, steps = effective(config), total_steps(config, inputs.training_rows(config))
         model = tuple(map(settings.get, ("model.kind", "model.backbone")))
         sizes[arm.name] = Size(model, max(1, steps * config.train.batch_size))
     return sizes

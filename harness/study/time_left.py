@@ -25,7 +25,7 @@ class Estimator:
     """It changes nothing, and may be asked from any thread."""
 
     def __init__(self, controller: Controller) -> None:
-        self._controller, self._sizes = controller, sizes_of(controller.plan)
+        self._controller, self._sizes = controller, sizes_of(controller.plan, controller.inputs)
         pruning = controller.plan.search.pruner != "none"
         self._pruned_arms = {arm.name for arm in controller.plan.arms if pruning and arm.space and can_be_pruned(arm)}
         self._most_at_once = 1

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from harness.record.leaders import leaders, mean_of, scores_over_seeds
 from harness.record.storage import Record
 from harness.record.types import Job, Metadata, ranked
+from harness.spec.grid import written
 from harness.spec.schema import BASE
 from harness.tracking import names, scores
 from harness.tracking.values import PLACE, ROOT
@@ -85,7 +86,7 @@ def _arms(record: Record) -> list[Row]:
     rows = {}
     for name, arm in study.arms.items():
         searched = {key: value for key, value in chosen[name].items() if value != chosen[BASE].get(key)}
-        values = {key: names.exact_value(value) for key, value in arm.own.items()}
+        values = {key: written(value) for key, value in arm.own.items()}
         values |= {key: names.short_value(value) for key, value in searched.items()}
         changes = [f"{keys[key]}={value}" for key, value in values.items()]
         rows[name] = _of_mean(names.arm_key(study, name), names.arm_name(name), [] if arm.equals_base else seeds[name])

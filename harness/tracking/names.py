@@ -1,12 +1,11 @@
 """What runs are called: a key that stays with a training, and a name that says what differs in it."""
 
-import json
-import os
 from collections.abc import Iterable, Mapping
 
 from dsrlm.utils.redaction import redact
 from harness.record.storage import Record, folder_name
 from harness.record.types import Job, Metadata
+from harness.spec.grid import written
 
 WITH_ARMS = ("ablation", "effects")  # the kinds of study in which each arm has a run
 LONGEST_STUDY, LONGEST_ARM, LONGEST_VALUES = 60, 120, 90  # in characters
@@ -85,14 +84,7 @@ def short_value(value: object) -> str:
         return f"{value:.3g}"
     if isinstance(value, str):
         return cut(redact(value).rstrip("/").rpartition("/")[2], 30)
-    return exact_value(value)
-
-
-def exact_value(value: object) -> str:
-    """As in a spec, but a file goes by its name."""
-    if isinstance(value, str):
-        return os.path.basename(value) if os.path.isabs(value) else value
-    return json.dumps(value)
+    return written(value)
 
 
 def cut(text: str, length: int) -> str:
