@@ -77,10 +77,12 @@ def each_alone(terms: Sequence[Term], tables: Tables) -> list[Estimate]:
 
 def as_limma(terms: Sequence[Term], tables: Tables) -> list[Estimate]:
     """The terms' variances drawn towards one prior, which is fitted by moments (Smyth, 2004). It knows no outliers."""
+    if len(terms) == 1:
+        return each_alone(terms, tables)
     spreads, seeds = _spreads(terms, tables), len(tables[BASE])
     variances, degrees = np.array([max(spread.between_seeds, 1e-8) for spread in spreads]), seeds - 1
     logs = np.log(variances) - digamma(degrees / 2) + np.log(degrees / 2)
-    excess = np.mean((logs - logs.mean()) ** 2) * len(logs) / max(1, len(logs) - 1) - polygamma(1, degrees / 2)
+    excess = np.mean((logs - logs.mean()) ** 2) * len(logs) / (len(logs) - 1) - polygamma(1, degrees / 2)
     prior_degrees = np.interp(excess, VARIANCES_OF_LOGS, DEGREES)
     prior = np.exp(logs.mean() + digamma(prior_degrees / 2)) / (prior_degrees / 2)
     variances = (prior_degrees * prior + degrees * variances) / (prior_degrees + degrees)

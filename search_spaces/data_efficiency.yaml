@@ -9,3 +9,5 @@ seeds: 3
 grid:
   data.fraction: [1, 0.3, 0.1, 0.03, 0.01]
   model.kind: [dsr, classifier]
+contrasts:
+  - [{data.fraction: 0.01}, {model.kind: classifier}]  # DSR-LM with a hundredth of the rows, the classifier with all

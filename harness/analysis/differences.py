@@ -43,7 +43,7 @@ class Difference(NamedTuple):
         return max(self.moderated.half_width(LEVEL), self.own.half_width(LEVEL))
 
     def detectable(self, tests: int) -> float:
-        """The true difference that would be found about 4 times in 5, as one of this many tests."""
+        """The true difference that would usually be found, as one of this many tests."""
         usual_own = Noise.single(self.of_all_seeds.variances.sum(), self.seeds - 1).plus(self.of_rows)
         threshold = max(self.moderated.half_width(LEVEL / tests), usual_own.half_width(LEVEL))
         return threshold + MARGIN * math.sqrt(self.moderated.variances.sum())

@@ -58,7 +58,7 @@ def about_the_rest(comparisons: Sequence[Comparison]) -> Iterator[str]:
             'Undecided does not mean equal: "could find" is the true difference that this study would usually detect.'
         )
         if not all(comparison.seeds_needed for comparison in undecided):
-            text += f" Where no seeds are named, even {MOST_SEEDS} would not show so small a difference on these rows."
+            text += f" Where no seeds are named, even {MOST_SEEDS} might miss so small a difference on these rows."
         yield text
     for verdict, opening in UNTESTED.items():
         yield from _sentence(opening, comparisons, verdict)

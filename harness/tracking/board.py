@@ -82,11 +82,13 @@ def _arms(record: Record) -> list[Row]:
     study = record.metadata
     seeds = {arm: record.select("seed", arm) for arm in study.arms}
     chosen = {arm: jobs[0].params if jobs else {} for arm, jobs in seeds.items()}  # by the arm's search, or the base's
-    keys = names.short_keys(key for name, arm in study.arms.items() for key in (*arm.own, *chosen[name]))
+    first_values = {key: values[0] for key, values in study.design.grid.items()}
+    varied = [key for name, arm in study.arms.items() for key in (*arm.own, *chosen[name])]
+    keys = names.short_keys([*first_values, *varied])
     rows = {}
     for name, arm in study.arms.items():
         searched = {key: value for key, value in chosen[name].items() if value != chosen[BASE].get(key)}
-        values = {key: written(value) for key, value in arm.own.items()}
+        values = {key: written(value) for key, value in (first_values if name == BASE else arm.own).items()}
         values |= {key: names.short_value(value) for key, value in searched.items()}
         changes = [f"{keys[key]}={value}" for key, value in values.items()]
         rows[name] = _of_mean(names.arm_key(study, name), names.arm_name(name), [] if arm.equals_base else seeds[name])
