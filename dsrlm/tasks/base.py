@@ -119,27 +119,22 @@ class Task(ABC):
         return []
 
     def dataset(self, data: Data) -> Dataset:
+        """With all its training rows, whatever `data.fraction` is."""
         whole = self.load(data)
         if not isinstance(whole, Dataset):
             raise UnfitRows("must give a dsrlm.Dataset from load")
         _check_rows([*whole.train, *whole.val, *whole.random_val], whole)
         if not whole.train or not whole.val:
             raise UserError(f"{data.path} has too few rows for both training and validation")
-        rng = random.Random(f"{data.seed}/fraction")
-        groups = by_k(whole.train).values()
-        share = [row for rows in groups for row in rng.sample(rows, max(1, round(len(rows) * data.fraction)))]
-        training = fingerprints(whole.train)
         counts = [
-            overlap("val", whole.val, "train", training),
+            overlap("val", whole.val, "train", fingerprints(whole.train)),
             duplicates("train", whole.train),
             duplicates("val", whole.val),
         ]
         return replace(
             whole,
-            train=share,
             metrics={**whole.metrics, **{count.metric: count.rows for count in counts}},
             notes=(*whole.notes, *(count.note for count in counts if count.rows)),
-            withheld=whole.withheld | (training - fingerprints(share) if data.fraction < 1 else frozenset()),
         )
 
     def test_set(self, data: Data, dataset: Dataset) -> TestSet:

@@ -1,12 +1,14 @@
 """A config's rows, read once, and whether it can run on them. It imports no torch, for dry runs."""
 
+import random
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from dsrlm.config.effects import active_parts, unused_settings
 from dsrlm.config.registry import Registry
 from dsrlm.config.sections import Config, Data
-from dsrlm.tasks.base import Dataset, Example, TestSet, UnfitRows
+from dsrlm.tasks.base import Dataset, Example, TestSet, UnfitRows, by_k
 from dsrlm.training.identity import Identity, of_rows
 from dsrlm.training.progress import total_steps
 from dsrlm.utils.errors import UserError, blaming_plugins
@@ -39,12 +41,26 @@ def check_fits(config: Config, dataset: Dataset, test_rows: Sequence[Example]) -
 
 
 @cached_for_call(8)
-@blaming_plugins()
 def _load(registry: Registry, settings: Data) -> Loaded:
+    whole, test_set = _load_whole(registry, settings.model_copy(update={"fraction": 1.0}))
+    dataset = replace(whole, train=share_of(whole.train, settings))
+    return Loaded(dataset, test_set, of_rows(dataset, test_set.rows))
+
+
+def share_of(rows: Sequence[Example], settings: Data) -> list[Example]:
+    """The same fraction of each k."""
+    rng = random.Random(f"{settings.seed}/fraction")
+    groups = by_k(rows).values()
+    return [row for group in groups for row in rng.sample(group, max(1, round(len(group) * settings.fraction)))]
+
+
+@cached_for_call(8)
+@blaming_plugins()
+def _load_whole(registry: Registry, settings: Data) -> tuple[Dataset, TestSet]:
+    """Once for all the fractions of it that a study trains on."""
     task, part = registry.task(settings.task), registry.get("task", settings.task)
     try:
         dataset = task.dataset(settings)
-        test_set = task.test_set(settings, dataset)
+        return dataset, task.test_set(settings, dataset)
     except UnfitRows as error:
         raise part.mistake(str(error)) from None
-    return Loaded(dataset, test_set, of_rows(dataset, test_set.rows))

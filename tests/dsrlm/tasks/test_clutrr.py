@@ -19,6 +19,7 @@ from dsrlm.tasks.clutrr.reader import parse_csv
 from dsrlm.tasks.clutrr.splits import read_split
 from dsrlm.tasks.clutrr.validation import hold_out_phrases, phrases
 from dsrlm.tasks.story import Story
+from dsrlm.training.data import share_of
 from dsrlm.utils.errors import UserError
 from tests.helpers import get_task, trained
 
@@ -185,9 +186,10 @@ def test_renaming_and_swapping_keep_a_story_consistent(example):
 
 def test_a_share_of_training_is_even_over_k_and_follows_its_seed():
     data = Data(path="generated", rows=400, eval_rows=4, fraction=0.25)
-    share, other = (TASK.dataset(data.model_copy(update={"seed": seed})).train for seed in (0, 1))
+    rows = TASK.dataset(data).train
+    share, other = (share_of(rows, data.model_copy(update={"seed": seed})) for seed in (0, 1))
     assert all(80 < len(rows) < 100 for rows in by_k(share).values())
-    assert share == TASK.dataset(data).train != other
+    assert share == share_of(rows, data) != other
 
 
 def test_real_validation_shares_no_name_story_or_held_out_phrase_with_training(shared):
