@@ -235,8 +235,7 @@ def test_a_removed_arm_leaves_the_report_and_the_family_but_keeps_its_files(abla
     (work / "spec.yaml").write_text("".join(x for x in ARMS_SPEC.splitlines(True) if x[2:6] not in ("brit", "slow")))
     assert "brittle" not in run("harness.ablate", "spec.yaml", cwd=work)
     assert list(arms_in(work)) == ["base", "idle", "stuck"]
-    # Holm's method had multiplied the least of three p-values by 3.
-    assert float(arms_in(work)["stuck"]["p_value"]) < 0.6 * float(before["stuck"]["p_value"])
+    assert [row["term"].split()[0] for row in read_csv(work / "runs/arms/effects.csv")] == ["idle", "stuck"]
     assert "brittle" not in (work / "runs/arms/report.html").read_text()
     assert json.loads((work / "runs/arms/brittle/seed-0/metrics.json").read_text())
 

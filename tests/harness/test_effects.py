@@ -174,7 +174,7 @@ def test_it_resumes_and_takes_more_seeds(tmp_path):
     next((tmp_path / "effects").rglob(f"base/*/{VAL_PREDICTIONS}")).write_text("id,k,label,prediction\n")
     assert effects_of(sweep).winners_note == "has damaged files in 1 of 2 seeds"
     effects, specs = measure(sweep, seeds=3)
-    assert len(specs) == 6 and rows_of(effects) == measure(sweep_in(tmp_path / "undisturbed"))[0].rows()
+    assert len(specs) == 6 and rows_of(effects) == rows_of(measure(sweep_in(tmp_path / "undisturbed"))[0])
 
 
 def test_a_diverged_seed_gives_no_p_value_and_is_named(tmp_path):

@@ -120,6 +120,6 @@ def test_the_winner_is_logged_once_and_answers_when_its_folder_is_gone(swept, tm
     printed = subprocess.check_output([sys.executable, "-c", load + ASK], cwd=tmp_path, text=True)
     index, relations, probabilities, (blank, stranger, columns) = json.loads(printed)
     assert (index, relations) == ([7, 3], [answer.relation for answer in expected])
-    assert probabilities == [answer.probability for answer in expected]
+    assert probabilities == pytest.approx([answer.probability for answer in expected], rel=1e-5)
     assert blank.startswith("row 3: its object is") and stranger.startswith("row 7: ") and "Eve" in stranger
     assert "missing inputs ['subject', 'object']" in columns

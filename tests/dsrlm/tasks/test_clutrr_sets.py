@@ -7,9 +7,10 @@ import pytest
 from dsrlm.config.sections import Data
 from dsrlm.tasks.base import by_k, checksum
 from dsrlm.tasks.clutrr.names import VALIDATION_NAMES
+from dsrlm.training.data import load
 from dsrlm.training.format_1 import data_checksums
 from tests.dsrlm.tasks import samples
-from tests.helpers import get_task
+from tests.helpers import build, get_task
 
 TASK = get_task("clutrr")
 
@@ -112,7 +113,9 @@ def test_a_small_set_trains_for_more_epochs(tmp_path, rows, length):
 
 
 def format_1_checksums(data):
-    dataset = TASK.dataset(data)
+    dataset = load(
+        build({f"data.{name}": value for name, value in data.model_dump(exclude_unset=True).items()})
+    ).dataset
     [of_data] = data_checksums(dataset, [])
     return of_data[:10], checksum(TASK.test_set(data, dataset).rows)[:10]
 
