@@ -12,11 +12,6 @@ def winner(record: Record) -> Job | None:
     return artifacts.tested_winner(record, with_weights=False)
 
 
-def seeds(record: Record) -> list[Job]:
-    """In any state. An arm that turned out to equal the base has none."""
-    return [job for job in record.select("seed") if not record.metadata.arms[job.arm].equals_base]
-
-
 def is_whole(record: Record, seed: Job) -> bool:
     """Whether it is complete, and its files are whole."""
     if seed.state != "complete":
@@ -30,5 +25,5 @@ def is_tested(record: Record, seed: Job) -> bool:
 
 def tested_keys(record: Record, is_tested: Callable[[Record, Job], bool] = is_tested) -> set[str]:
     """Of the winner, the tested seeds and the references."""
-    jobs = [winner(record), *record.select("reference"), *(job for job in seeds(record) if is_tested(record, job))]
+    jobs = [winner(record), *record.select("reference"), *(job for job in record.seeds() if is_tested(record, job))]
     return {job.key for job in jobs if job}

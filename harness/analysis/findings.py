@@ -28,7 +28,7 @@ class Findings:
         self.winner = counted.winner(record)
         self.leaders = leaders(record) if self.kind == "sweep" else []
         self.over_seeds = scores_over_seeds(record)  # of a sweep's tied leaders
-        self.seeds = [] if self.kind == "sweep" else counted.seeds(record)
+        self.seeds = [] if self.kind == "sweep" else record.seeds()
         self.lost = [job for job in self.seeds if job.state in ("diverged", "failed")]
         self.damaged: list[Job] = []
         self._tested_by_arm: dict[str, list[Job]] = defaultdict(list)

@@ -3,7 +3,7 @@
 import json
 import re
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -38,11 +38,11 @@ def results_table(record: Record, is_tested: IsTested = counted.is_tested) -> tu
     """The header and the rows. After COLUMNS comes one for each setting that is searched, or changed by an arm."""
     arms = record.metadata.arms
     varied = list(dict.fromkeys(key for arm in arms.values() for key in (*arm.space, *arm.own)))
-    seeds, references = counted.seeds(record), record.select("reference")
+    references = record.select("reference")
     tested = counted.tested_keys(record, is_tested)
 
     rows: list[list[Cell]] = []
-    trainings = [*record.select("trial"), *seeds]
+    trainings = record.trainings()
     places = {name: place for place, name in enumerate(arms)}
     trainings.sort(key=lambda job: (places[job.arm], job.kind == "seed", job.number))
     for job in (*trainings, *references):
@@ -59,12 +59,15 @@ def results_table(record: Record, is_tested: IsTested = counted.is_tested) -> tu
     return [*COLUMNS, *varied], rows
 
 
-def accuracy_by_k(split: str, metrics: Mapping[str, float]) -> dict[int, float]:
-    by_k = {}
+def per_k(metrics: Mapping[str, float]) -> Iterator[tuple[str, int, float]]:
+    """Each accuracy for one chain length, after its split and its k."""
     for name, value in metrics.items():
-        if match := re.fullmatch(rf"{split}/accuracy_k(\d+)", name):
-            by_k[int(match[1])] = value
-    return dict(sorted(by_k.items()))
+        if match := re.fullmatch(r"(.*)/accuracy_k(\d+)", name):
+            yield match[1], int(match[2]), value
+
+
+def accuracy_by_k(split: str, metrics: Mapping[str, float]) -> dict[int, float]:
+    return dict(sorted((k, value) for name, k, value in per_k(metrics) if name == split))
 
 
 def _validation_scores(job: Job) -> list[Score]:

@@ -17,7 +17,7 @@ EQUALS_BASE = "equal to the base as its search set it"
 
 class Term(NamedTuple):
     name: str
-    weights: Weights  # of the arms' accuracies. None is left where there is nothing to test
+    weights: Weights  # of the arms' accuracies. Empty where there is nothing to test
     kind: Literal["arm", "main effect", "interaction", "contrast"] = "arm"
     note: str = ""
     full_name: str = ""  # with the settings that its name does not tell

@@ -65,7 +65,7 @@ class Study:
         from harness.analysis import counted
 
         record, tested, rows = self._record, counted.tested_keys(self._record), []
-        for job in (*record.select("trial"), *counted.seeds(record)):
+        for job in record.trainings():
             row = {"arm": job.arm, "kind": job.kind, "number": job.number, "state": job.state}
             if job.best and job.score is not None:
                 row |= job.best.metrics

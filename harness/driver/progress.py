@@ -7,7 +7,7 @@ from dsrlm.config.settings import format_settings
 from dsrlm.utils.background import repeating
 from harness.driver.monitor import Monitor
 from harness.driver.protocol import LiveTable, Show, Table
-from harness.monitor.summary import job_name, trainings_of
+from harness.monitor.summary import job_name
 from harness.monitor.text import caption
 from harness.monitor.types import Status
 from harness.record.storage import Record
@@ -38,7 +38,7 @@ def progress(record: Record, monitor: Monitor, show: Show, live_table: bool) -> 
 
 
 def _latest_jobs(record: Record, status: Status) -> Table:
-    latest = sorted(trainings_of(record), key=lambda job: (job.state == "running", job.updated))[-SHOWN_JOBS:]
+    latest = sorted(record.trainings(), key=lambda job: (job.state == "running", job.updated))[-SHOWN_JOBS:]
     live = {job.name: job.progress for job in status.jobs if job.state == "running"}
     rows = [
         _row(record, job, max(job.progress, live.get(job_name(record, job), 0)))

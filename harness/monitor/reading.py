@@ -9,7 +9,7 @@ from dsrlm.training.watch import Position
 from dsrlm.utils.errors import UserError
 from dsrlm.utils.heartbeat import Beat, last_beat
 from dsrlm.utils.progress_lines import TimeLeft
-from harness.monitor.summary import summarise, trainings_of
+from harness.monitor.summary import summarise
 from harness.monitor.types import JobState, JobStatus, Leader, Status
 from harness.record.artifacts import effects_folder_of
 from harness.record.storage import Record
@@ -48,7 +48,7 @@ def _of_study(folder: Path, beat: Beat | None) -> Status:
     # With no driver at work, the record holds still, and is ahead of a killed driver's last beat.
     record = Record(folder, locking=False)
     if beat and beat.content["total"] is not None:
-        to_come = max(0, beat.content["total"] - len(trainings_of(record)))
+        to_come = max(0, beat.content["total"] - len(record.trainings()))
     else:
         to_come = 0 if record.metadata.concluded else None
     status = summarise(record, to_come, running={}, waiting=())

@@ -16,7 +16,7 @@ from harness.spec.schema import BASE
 
 def summarise(record: Record, to_come: int | None, running: Mapping[str, float], waiting: Collection[str]) -> Status:
     """`running` has the progress of the jobs that hold a worker, by key. `waiting` are the keys of those owed one."""
-    trainings = trainings_of(record)
+    trainings = record.trainings()
     counts: dict[JobState, int] = dict.fromkeys(get_args(JobState), 0)
     listed = []
     for job in trainings:
@@ -37,11 +37,6 @@ def summarise(record: Record, to_come: int | None, running: Mapping[str, float],
         jobs=listed,
         leader=_leader(record, trainings),
     )
-
-
-def trainings_of(record: Record) -> list[Job]:
-    seeds = [job for job in record.select("seed") if not record.metadata.arms[job.arm].equals_base]
-    return [*record.select("trial"), *seeds]
 
 
 def job_name(record: Record, job: Job) -> str:

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from dsrlm.training import disk, integrity
-from harness.record.leaders import MOST_TIED, candidates, leaders
+from harness.record.leaders import MOST_TIED, candidates, winner_key
 from harness.record.storage import Record
 from harness.record.types import Job
 
@@ -43,9 +43,9 @@ def damage(folder: Path, job: Job, tested: bool, with_weights: bool) -> str:
 
 def tested_winner(record: Record, with_weights: bool = True) -> Job | None:
     """The sweep's leader, if best/ holds it, tested and whole."""
-    best = next(iter(leaders(record)), None)
-    if not best or best.key != record.metadata.winner:
+    if not (key := winner_key(record)):
         return None
+    best = record.jobs[key]
     return None if damage(record.folder / "best", best, True, with_weights) else best
 
 

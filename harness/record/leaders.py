@@ -47,3 +47,9 @@ def leaders(record: Record) -> list[Job]:
     """The candidates, the winner first. One that diverged with a seed comes after those that it was tied with."""
     means = {number: mean_of(scores) or 0 for number, scores in scores_over_seeds(record).items()}
     return sorted(candidates(record), key=lambda job: -means.get(job.number, -1))
+
+
+def winner_key(record: Record) -> str | None:
+    """Of a sweep's tested trial, for as long as it leads."""
+    tested = record.metadata.winner
+    return tested if tested and [job.key for job in leaders(record)[:1]] == [tested] else None

@@ -35,6 +35,10 @@ def folder_name(arm: str) -> str:
     )
 
 
+def arm_folder(name: str, arm: ArmRecord | None) -> str:
+    return (arm and arm.folder) or folder_name(name)
+
+
 class Record:
     """It is read whole, and changes stay in memory until `start_writing`. After that each is one transaction."""
 
@@ -79,6 +83,13 @@ class Record:
             return [job for job in jobs if kind == "reference" or job.arm not in self.metadata.removed_arms]
         return [job for job in jobs if job.arm == arm]
 
+    def seeds(self) -> list[Job]:
+        """In any state. An arm that turned out to equal the base has none."""
+        return [job for job in self.select("seed") if not self.metadata.arms[job.arm].equals_base]
+
+    def trainings(self) -> list[Job]:
+        return [*self.select("trial"), *self.seeds()]
+
     def arms_with_results(self) -> set[str]:
         """Those, removed or not, in which a training has come as far as a validation."""
         return {job.arm for job in self.jobs.values() if job.reports and job.kind != "reference"}
@@ -97,7 +108,7 @@ class Record:
         if self.metadata.kind == "final":
             return self.folder / f"{job.kind}-{job.number}"
         arm = self.metadata.arms.get(job.arm) or self.metadata.removed_arms.get(job.arm)
-        return self.folder / ((arm and arm.folder) or folder_name(job.arm)) / f"{job.kind}-{job.number}"
+        return self.folder / arm_folder(job.arm, arm) / f"{job.kind}-{job.number}"
 
     def start_writing(self) -> None:
         """For the one command that holds the folder's lock."""
@@ -145,7 +156,7 @@ class Record:
 
         def renamed(arms: dict[str, ArmRecord]) -> dict[str, ArmRecord]:
             return {
-                names.get(name, name): arm.changed(folder=arm.folder or folder_name(name)) if name in names else arm
+                names.get(name, name): arm.changed(folder=arm_folder(name, arm)) if name in names else arm
                 for name, arm in arms.items()
             }
 

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from dsrlm.config.settings import format_settings
 from harness.analysis.budgets import about_budgets
 from harness.analysis.findings import Findings
+from harness.analysis.results import Cell
 from harness.analysis.statistics import Estimate, rounded
 from harness.reporting.comparisons import SHOWN_COLUMNS, about_the_rest, data_cells, shown_cells, verdicts
-from harness.reporting.formats import Cell, Data, Table, interval, percent
+from harness.reporting.formats import Data, Table, interval, percent
 from harness.spec.grid import combinations, written
 
 MOST_NAMED_COLUMNS = 4  # of the grid. Among more, only the first repeats the setting

@@ -5,13 +5,12 @@ from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 from dsrlm.utils.files import dump_csv
+from harness.analysis.results import Cell
 from harness.analysis.statistics import Estimate
 
 LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
 LATEX |= {"<": "$<$", ">": "$>$", "[": "{[}", "*": "{*}"} | {sign: f"\\{sign}" for sign in "&%$#_{}"}
 MARKDOWN_SIGN = re.compile(r"([\\`*_|<>&$~]|\](?=\())")
-
-Cell = str | float | None  # None is an empty cell
 
 
 class Data(NamedTuple):

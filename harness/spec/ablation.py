@@ -10,12 +10,12 @@ from dsrlm.config.sections import Config
 from dsrlm.config.settings import Settings, anchor_paths, effective, flatten
 from dsrlm.plugins.loading import read_config
 from dsrlm.utils.errors import UserError, in_context, suggest
-from harness.spec.grid import Design, Grid, changes, combinations, value_of, written
+from harness.spec.grid import Design, Grid, changes, combinations, written
 from harness.spec.plan import Arm, Plan
 from harness.spec.planning import beside, check_effects, plan_base, plan_of, seeds_of
 from harness.spec.resources import Capacity
 from harness.spec.schema import BASE, AblationSpec
-from harness.spec.space import FIXED_KEYS, SEED, parse_space
+from harness.spec.space import FIXED_KEYS, SEED, parse_space, value_of
 
 STUDY_FILES = ("report", "report.html", "arms.csv", "effects.csv", "results.csv", "record.sqlite", "record.jsonl")
 MAX_NAME_BYTES = 80

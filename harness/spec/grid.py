@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from dsrlm.config.schema import Schema
-from dsrlm.config.settings import Settings, anchor_paths
+from dsrlm.config.settings import Settings
 from dsrlm.utils.errors import UserError, in_context
-from harness.spec.space import FIXED_KEYS, SEED, by_setting
+from harness.spec.space import FIXED_KEYS, SEED, by_setting, value_of
 
 MAX_COMBINATIONS = 512
 Grid = dict[str, tuple[Any, ...]]  # each setting's values; the first is the base's
@@ -58,10 +58,6 @@ def parse_grid(tree: dict[str, Any], folder: Path, schema: Schema) -> Grid:
             if len(set(grid[key])) < len(values):
                 raise UserError("a value stands twice. Remove one.")
     return grid
-
-
-def value_of(key: str, value: Any, folder: Path, schema: Schema) -> Any:
-    return schema.check_value(key, anchor_paths({key: value}, folder)[key])
 
 
 def combinations(grid: Grid) -> Iterator[Settings]:

@@ -118,6 +118,10 @@ def by_setting(written: dict[str, Any]) -> Iterator[tuple[str, Any]]:
             yield key, description
 
 
+def value_of(key: str, value: Any, folder: Path, schema: Schema) -> Any:
+    return schema.check_value(key, anchor_paths({key: value}, folder)[key])
+
+
 def _dimension(key: str, description: Any, folder: Path, schema: Schema) -> Dimension:
     schema.check_key(key)
     if key in FIXED_KEYS:
@@ -128,7 +132,7 @@ def _dimension(key: str, description: Any, folder: Path, schema: Schema) -> Dime
     written = parse_as(Written, {"choices": description} if isinstance(description, list) else description)
     when = tuple((other, tuple(v) if isinstance(v, list) else (v,)) for other, v in flatten(written.when).items())
     if written.choices is not None:
-        choices = [schema.check_value(key, anchor_paths({key: value}, folder)[key]) for value in written.choices]
+        choices = [value_of(key, value, folder, schema) for value in written.choices]
         if not choices or len(set(choices)) < len(choices) or written.model_fields_set - {"choices", "when"}:
             raise UserError("choices must be one or more different values, with no low, high, log or step beside them")
         return Dimension(choices=tuple(choices), when=when)

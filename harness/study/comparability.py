@@ -28,7 +28,7 @@ from dsrlm.utils.digests import code_id
 from dsrlm.utils.errors import UserError, in_context
 from dsrlm.utils.hub import HubUnreachable
 from harness.record.migration import format_1_changes
-from harness.record.storage import Record, folder_name
+from harness.record.storage import Record
 from harness.record.types import ArmRecord
 from harness.spec.plan import Arm, Plan
 from harness.spec.resizing import has_same_settings, merged, moved, new_places
@@ -176,7 +176,7 @@ def adopt(record: Record, plan: Plan, inputs: Inputs, planned: dict[str, ArmReco
         if arm.name in arms:
             now = now.changed(folder=arms[arm.name].folder)
         elif plan.kind == "ablation":
-            now = regridding.with_folder(plan, arm.name, now, [one.folder or folder_name(n) for n, one in arms.items()])
+            now = regridding.with_folder(plan, arm.name, now, arms)
         arms[arm.name] = now
     record.update(
         arms={name: arms[name] for name in plan.arm_names if name in arms},

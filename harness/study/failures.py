@@ -136,5 +136,5 @@ def another_chance(job: Job) -> Job:
 
 def from_the_start(job: Job) -> Job:
     """For a job whose files are damaged. The pruner does not judge again what it has let through."""
-    passed = max(job.passed, job.reports[-1].progress if job.reports else 0.0)
+    passed = max(job.passed, job.progress)
     return job.changed(reports=(), metrics={}, codes=(), passed=passed, started=0.0)

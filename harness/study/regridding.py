@@ -2,10 +2,10 @@
 
 import itertools
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Mapping
 
 from dsrlm.config.settings import PATH_KEYS
-from harness.record.storage import Record, folder_name
+from harness.record.storage import Record, arm_folder, folder_name
 from harness.record.types import ArmRecord
 from harness.spec.plan import Arm, Plan
 from harness.spec.schema import BASE
@@ -47,17 +47,17 @@ def new_names(record: Record, plan: Plan, is_same: Callable[[Arm, str], bool]) -
             names[name] = new
             vacant.remove(new)
         elif name in arms:
-            names[name] = f"{stored[name].folder or folder_name(name)} (set aside)"
+            names[name] = f"{arm_folder(name, stored[name])} (set aside)"
     return names
 
 
-def with_folder(plan: Plan, name: str, arm: ArmRecord, others: Collection[str]) -> ArmRecord:
+def with_folder(plan: Plan, name: str, arm: ArmRecord, others: Mapping[str, ArmRecord]) -> ArmRecord:
     """For a new arm. A grid's is named by all its values, which stays true whichever is the base."""
     wanted = folder_name(name)
     if name in plan.design.cells:
         label = plan.design.label({key: arm.signature[key] for key in plan.design.grid if key in arm.signature})
         wanted = re.sub(r"[^\w.,=+-]", "_", label.replace(", ", ","), flags=re.ASCII)[:LONGEST_FOLDER] or wanted
-    taken = {other.casefold() for other in others}
+    taken = {arm_folder(*other).casefold() for other in others.items()}
     folders = itertools.chain([wanted], (f"{wanted}-{number}" for number in itertools.count(2)))
     folder = next(folder for folder in folders if folder.casefold() not in taken)
     return arm if folder == folder_name(name) else arm.changed(folder=folder)

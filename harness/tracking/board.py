@@ -7,7 +7,8 @@ cannot change while a study runs.
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from harness.record.leaders import leaders, mean_of, scores_over_seeds
+from harness.analysis.results import accuracy_by_k, per_k
+from harness.record.leaders import leaders, mean_of, scores_over_seeds, winner_key
 from harness.record.storage import Record
 from harness.record.types import Job, Metadata, ranked
 from harness.spec.grid import written
@@ -43,7 +44,7 @@ def board_of(record: Record) -> Board:
         ours = _arms(record)
     references = [_of_job(study, job, job.arm) for job in record.select("reference")]
     # Figures for each k say more than one overall.
-    papers = sorted(study.published, key=lambda paper: not any(scores.by_k(paper[1])))
+    papers = sorted(study.published, key=lambda paper: not any(per_k(paper[1])))
     published = [_row(names.published_key(name), names.published_name(name), metrics) for name, metrics, _ in papers]
 
     first = [*ours[:LEADERS], *references, *published[:PUBLISHED]]
@@ -57,7 +58,7 @@ def board_of(record: Record) -> Board:
 
 def _trials(record: Record) -> list[Row]:
     """Only complete trials can be compared."""
-    study, winner, over_seeds = record.metadata, scores.winner_key(record), scores_over_seeds(record)
+    study, winner, over_seeds = record.metadata, winner_key(record), scores_over_seeds(record)
     keys = names.short_keys(study.arms[BASE].space)
     rows = []
     for job in leaders(record):
@@ -111,7 +112,7 @@ def _row(key: str, label: str, metrics: Mapping[str, float]) -> Row:
     """Every figure's column names its split, so that validation and test cannot meet in one."""
     figures = {"val score": metrics.get("val/accuracy"), "test all": metrics.get("test/accuracy")}
     for split in ("test", "val"):
-        of_split = sorted((k, value) for name, k, value in scores.by_k(metrics) if name == split)
+        of_split = list(accuracy_by_k(split, metrics).items())
         figures |= {f"{split} k{k}": value for k, value in of_split[:MOST_K]}
     cells = {column: _percent(value) for column, value in figures.items() if value is not None}
     return Row(key, label, figures["val score"], cells)

@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 from dsrlm.utils.digests import digest
 from dsrlm.utils.redaction import redact
+from harness.analysis.results import per_k
+from harness.record.leaders import winner_key
 from harness.record.storage import Record
 from harness.record.types import Job, ranked
 from harness.spec.schema import BASE
@@ -40,7 +42,7 @@ def wanted_runs(record: Record, board: Board, live: bool) -> list[Wanted]:
     study, arms = record.metadata, list(record.metadata.arms)
     jobs = [job for job in list(record.jobs.values()) if job.kind == "reference" or job.arm in arms]
     jobs = [job for job in jobs if job.kind != "test"]  # its results go to the winner's run
-    winner, root = scores.winner_key(record), _root(record, jobs, live)
+    winner, root = winner_key(record), _root(record, jobs, live)
     # Each with the trainings that it stands for, the best of which lends it its rules.
     summaries = [(root, _behind_root(record, winner))]
     summaries += [(_published(root, *result), []) for result in study.published]
@@ -186,5 +188,5 @@ def _without_losses(metrics: Mapping[str, float]) -> dict[str, float]:
 
 def _points(metrics: Mapping[str, float], step: int = 0) -> list[Point]:
     """Accuracy per k comes also as one series with k as its step, which MLflow draws as a curve."""
-    curves = [(f"{split}/accuracy_by_k", value, k) for split, k, value in scores.by_k(metrics)]
+    curves = [(f"{split}/accuracy_by_k", value, k) for split, k, value in per_k(metrics)]
     return [(name, value, step) for name, value in metrics.items()] + curves
