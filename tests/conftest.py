@@ -3,11 +3,12 @@ import os
 import pytest
 from hypothesis import settings
 
-from dsrlm.utils.process import set_environment
+from dsrlm.utils.process import collect_garbage_seldom, set_environment
 from harness.tracking.destination import OFFLINE
 from tests.helpers import SHARED
 
 set_environment()
+collect_garbage_seldom()
 os.environ.update(OFFLINE)  # tests import MLflow themselves, and start its server
 settings.register_profile("quick", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("quick")

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, NoReturn, TextIO
 
 from dsrlm.utils.errors import UserError, is_out_of_memory
-from dsrlm.utils.process import set_environment
+from dsrlm.utils.process import collect_garbage_seldom, set_environment
 from dsrlm.utils.redaction import redact
 
 STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
@@ -54,6 +54,7 @@ def this_command() -> str:
 
 def run_command(main: Callable[[], None]) -> None:
     set_environment()
+    collect_garbage_seldom()
     warnings.formatwarning = lambda message, *_, **__: redact(f"warning: {message}\n")
     sys.stdout, sys.stderr = _tolerant(sys.stdout), _tolerant(sys.stderr)
     for number in STOP_SIGNALS:

@@ -1,7 +1,9 @@
 """What a call of ours needs of its process, and gives back when it ends."""
 
+import atexit
 import contextlib
 import functools
+import gc
 import os
 import random
 import sys
@@ -22,6 +24,7 @@ ENVIRONMENT = {
     # cuBLAS's condition for repeatable results. It is read once, so a worker needs it before any trial asks for them.
     "CUBLAS_WORKSPACE_CONFIG": ":4096:8",
 }
+OBJECTS_BETWEEN_COLLECTIONS = 5000  # Python 3.11 waits for 700
 on_new_call: list[Callable[[], None]] = []
 
 
@@ -45,6 +48,16 @@ def set_environment() -> None:
     """For a process that is ours alone. What the user has set stays."""
     for name, value in ENVIRONMENT.items():
         os.environ.setdefault(name, value)
+
+
+def collect_garbage_seldom() -> None:
+    """For a process that is ours alone, before its slow imports.
+
+    torch and transformers make many objects that live to the end. Python would search them for cycles again and
+    again as they are made, and once more on exit, which is two fifths of the time that importing them takes.
+    """
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
 
 
 @contextlib.contextmanager

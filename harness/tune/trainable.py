@@ -17,6 +17,7 @@ from ray import tune
 from dsrlm.training.identity import InputsChanged
 from dsrlm.training.types import TrialResult
 from dsrlm.utils.errors import DamagedCheckpoint, UserError
+from dsrlm.utils.process import collect_garbage_seldom
 from harness.record.types import WorkerInfo
 from harness.tune import usage
 from harness.tune.store import Store
@@ -34,6 +35,7 @@ class Worker(tune.Trainable):
         if not ray.get_gpu_ids():
             os.environ["CUDA_VISIBLE_DEVICES"] = ""
         os.environ["OMP_NUM_THREADS"] = str(cpus)
+        collect_garbage_seldom()
         node, gpus = ray.get_runtime_context().get_node_id(), ",".join(map(str, ray.get_gpu_ids()))
         self.info = WorkerInfo(node, gpus, os.getpid(), psutil.Process().create_time())
         self.store, self.step_seconds = store, step_seconds

@@ -1,11 +1,14 @@
 """Answers the calls of `ClientProcess`, until the study that started it ends."""
 
-from harness.tracking.client.diagnosis import diagnose
-from harness.tracking.client.writer import Writer
+from dsrlm.utils.process import collect_garbage_seldom
 from harness.utils.child import connect_to_parent
 
 
 def main() -> None:
+    collect_garbage_seldom()
+    from harness.tracking.client.diagnosis import diagnose
+    from harness.tracking.client.writer import Writer
+
     study, writer = connect_to_parent(), Writer()
     while True:
         method, arguments = study.receive()
