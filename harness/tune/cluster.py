@@ -1,6 +1,7 @@
 """Starting or joining Ray so that it contacts nothing, and leaving no process behind."""
 
 import contextlib
+import gc
 import importlib.util
 import logging
 import os
@@ -45,17 +46,16 @@ def connect(address: str | None) -> Iterator[Capacity]:
         os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # binds loopback, on Linux too; read at import
         if "RAY_AUTH_MODE" not in os.environ:  # older versions would let any user of this machine in
             os.environ.update(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex(32))
-    import ray
 
     on_terminate = signal.getsignal(signal.SIGTERM)
     with contextlib.ExitStack() as stack:
         if address:
-            stack.callback(ray.shutdown)
+            stack.callback(_shut_down)
             _join(address)
         else:
             scratch = tempfile.mkdtemp(prefix="ray", dir=temp_root())
             stack.enter_context(reaping(scratch))
-            stack.callback(ray.shutdown)
+            stack.callback(_shut_down)
             _start(scratch)
         signal.signal(signal.SIGTERM, on_terminate)  # Ray has put its own in place
         logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
@@ -121,6 +121,17 @@ def _missing(paths: Sequence[str], modules: Sequence[str], source: str, code: Co
     elif environment()["code"].partition(",")[0] != source:
         missing.append("this version of dsrlm")
     return missing
+
+
+def _shut_down() -> None:
+    """Ray ends the process if one of its references is freed as it shuts down, and Tune leaves some in garbage."""
+    import ray
+
+    gc.freeze()
+    try:
+        ray.shutdown()
+    finally:
+        gc.unfreeze()
 
 
 def _join(address: str) -> None:

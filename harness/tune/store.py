@@ -61,6 +61,7 @@ class Store:
         here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
         self._mailbox = Mailbox.options(scheduling_strategy=here).remote()  # type: ignore[attr-defined]
         self._fault: Exception | None = None
+        self._closed = False
 
     def put(self, trial_id: str, value: object) -> None:
         _wait(self._mailbox.put.remote(trial_id, value))
@@ -94,6 +95,7 @@ class Store:
         try:
             yield self
         finally:
+            self._closed = True  # a slow write may end after Ray has, and must not call it then
             ray.kill(self._mailbox)
             thread.join(CLOSING_SECONDS)
 
@@ -105,7 +107,7 @@ class Store:
     def _serve(self) -> None:
         answer = None
         try:
-            while True:
+            while not self._closed:
                 function, arguments = _wait(self._mailbox.next_call.remote(answer), timeout=None)
                 answer = function(*arguments)
         except Exception as error:

@@ -1,5 +1,6 @@
 """Studies on a real Ray. Each runs in a process of its own, as Ray reads its settings when it is imported."""
 
+import gc
 import itertools
 import json
 import os
@@ -98,7 +99,25 @@ def one_slot(folder):
         controller = controller_for(folder, capacity=capacity, search={"trials": 2}, resources=resources)
         controller.say, controller.on_change = seen["said"].append, on_change
         run(controller, long_training, on_result)
+        collect_garbage_as_ray_ends(seen)
     return seen
+
+
+def collect_garbage_as_ray_ends(seen):
+    """At the worst moment: Ray's core has shut down, and its Python side still holds on to it."""
+    import ray
+    from ray._private.worker import Worker
+
+    def delete(worker, name):
+        if name == "core_worker":
+            gc.collect()
+            seen["collected"] = True
+        object.__delattr__(worker, name)
+
+    Worker.__delattr__ = delete
+    gc.disable()
+    cycle = [ray.put(0)]
+    cycle.append(cycle)
 
 
 def pausing(folder):

@@ -47,6 +47,10 @@ def test_an_autoscaler_sees_a_request_only_while_a_job_has_no_slot(finished):
     assert max(waiting) == 1 and waiting[-1] == 0
 
 
+def test_the_driver_outlives_a_garbage_collection_while_ray_shuts_down(finished):
+    assert finished[1]["collected"]
+
+
 def test_a_ray_that_cannot_be_patched_is_not_started():
     code = """
 from ray._private.node import Node
