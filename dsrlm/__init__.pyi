@@ -23,5 +23,6 @@ from .tasks.base import Dataset as Dataset
 from .tasks.base import Example as Example
 from .tasks.base import Task as Task
 from .tasks.base import TestSet as TestSet
+from .tasks.story import Story as Story
 from .utils.errors import PluginError as PluginError
 from .utils.errors import UserError as UserError

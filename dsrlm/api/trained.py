@@ -48,7 +48,7 @@ class TrainedModel:
                 f"a {self.config.model.kind} model takes no rules, and only its own task's kind of question"
             )
         with borrowed_environment(), borrowed_randomness(), blaming_plugins(), torch.no_grad():
-            return self.module.explain(as_row(self.config, story, (subject, obj), relation, rules, ner_model))
+            return self.module.explain([as_row(self.config, story, (subject, obj), relation, rules, ner_model)])[0]
 
     def __repr__(self) -> str:
         names = [name for name in ("val/accuracy", "test/accuracy") if name in self.metrics]

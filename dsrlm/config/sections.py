@@ -39,7 +39,9 @@ class Data(Section):
     task: Name = "clutrr"
     """`clutrr`, `dbpedia`, `custom`, or a plugin's task."""
     path: Name = "089907f8"
-    """A CLUTRR split's id, a zip, a folder, or `generated`."""
+    """A CLUTRR split's id, a zip, a folder, a table's file, or `generated`."""
+    columns: Name | None = None
+    """Which column of a table is which, as in `story=text,label=answer`."""
     program: Name | None = None
     """A program file, in place of the task's own."""
     seed: Seed = 0

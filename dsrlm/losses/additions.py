@@ -51,8 +51,8 @@ def anchor(step: "Step") -> "Tensor":
     from dsrlm.utils.device import upload
 
     by_gender = step.config["loss.anchor_by_gender"] and "loss.anchor_by_gender" not in step.model.unused
-    numbers = {name.lower(): number for number, name in enumerate(step.program.relations)}
     _, size, _, relations = step.facts.shape
+    numbers = {name.lower(): number for number, name in enumerate(step.program.relations[:relations])}
     cells = [
         ((row * size + subject) * size + obj) * relations + relation
         for row, example in enumerate(step.batch)

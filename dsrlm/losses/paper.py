@@ -38,14 +38,14 @@ def answer(step: "Step") -> "Tensor":
     from dsrlm.utils.device import upload
 
     asked, target = marks = np.zeros((2, *step.answers.shape), dtype=bool)
-    positive = np.array(step.program.positive_relations)
+    possible = np.array(step.program.asked)
     for row, example in enumerate(step.batch):
         if example.hypothesis:
             relation = step.program.numbers[example.hypothesis]
             asked[row, relation] = 1
             target[row, relation] = example.label == "true"
         else:
-            asked[row, positive] = 1
+            asked[row, possible] = 1
             target[row, step.program.numbers[example.label]] = 1
     is_asked, is_true = upload(marks, step.answers.device, bool)
     return cross_entropy(step.answers, is_true).mul(is_asked).sum() / len(step.batch)

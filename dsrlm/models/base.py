@@ -85,16 +85,19 @@ class Model(nn.Module, ABC):
         """Further files for the training's folder, by name."""
         return {}
 
-    def explain(self, example: Example, show_guess: bool = False) -> Answer:
-        """With `show_guess`, a proof is given however weak it is."""
-        [prediction] = self.predict([example])
-        subject, obj = example.queried_names
-        text = f"{obj} is {subject}'s {prediction.label}"
-        if example.hypothesis:
-            text = f"{example.hypothesis}({subject}, {obj}) is {prediction.label}"
-        if prediction.probability is not None:
-            text += f" (probability {prediction.probability:.3g})"
-        return Answer(prediction.label, prediction.probability, None, example.story.entities, text)
+    def explain(self, batch: Sequence[Example], show_guess: bool = False) -> list[Answer]:
+        """One for each row. With `show_guess`, a proof is given however weak it is."""
+        return [_in_words(row, prediction) for row, prediction in zip(batch, self.predict(batch), strict=True)]
+
+
+def _in_words(example: Example, prediction: Prediction) -> Answer:
+    subject, obj = example.queried_names
+    text = f"{obj} is {subject}'s {prediction.label}"
+    if example.hypothesis:
+        text = f"{example.hypothesis}({subject}, {obj}) is {prediction.label}"
+    if prediction.probability is not None:
+        text += f" (probability {prediction.probability:.3g})"
+    return Answer(prediction.label, prediction.probability, None, example.story.entities, text)
 
 
 def finite(outputs: Tensor) -> Tensor:
@@ -107,7 +110,7 @@ def finite(outputs: Tensor) -> Tensor:
 def true_graph(batch: Sequence[Example], program: Program, device: torch.device) -> Tensor:
     """[story, subject, object, relation], all zero for a story that lists no facts."""
     size = max(len(example.story.entities) for example in batch)
-    graph = np.zeros((len(batch), size, size, len(program.relations)), dtype=bool)
+    graph = np.zeros((len(batch), size, size, program.extracted), dtype=bool)
     for row, example in enumerate(batch):
         for subject, obj, name in example.facts:
             graph[row, subject, obj, program.numbers[name]] = True

@@ -25,6 +25,7 @@ def answer_batch(
     queries: np.ndarray,
     rules: np.ndarray,
     weights: np.ndarray,
+    asked: np.ndarray,
     mode: int,
     k: int,
     best_only: bool,
@@ -44,7 +45,7 @@ def answer_batch(
         own_weights = weights[weight_row]
         pair = queries[story, 0] * stride + queries[story, 1]
         stop_pair = pair if best_only else NO_STOP
-        proofs = search(own_facts, own_groups, sizes[story], rules, own_weights, plan, mode, k, stop_pair)
+        proofs = search(own_facts, own_groups, sizes[story], rules, own_weights, plan, mode, k, stop_pair, asked)
         for relation in range(relations):
             atom = relation * stride * stride + pair
             if proofs.settled[atom] == 0:

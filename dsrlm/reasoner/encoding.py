@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numba.extending import register_jitable
 
-from dsrlm.reasoner.program import MAX_BODY_ATOMS, Atom, Clause, Rule
+from dsrlm.reasoner.program import MAX_BODY_ATOMS, Atom, Clause, Program, Rule
 
 # Columns 0 to 3 are the places of the head and the body, and hold their relations, or -1.
 SHAPE = 4  # two bits for each variable of each place; then, from UNEQUAL_BITS, one for each pair of variables
@@ -34,6 +34,11 @@ def encode(clauses: Sequence[Clause]) -> np.ndarray:
         padding = [-1] * (MAX_BODY_ATOMS + 1 - len(atoms))
         rows.append([*(atom.relation for atom in atoms), *padding, shape, clause.certain])
     return np.array(rows, dtype=np.int64).reshape(-1, CERTAIN + 1)
+
+
+def asked_mask(program: Program, relations: int) -> np.ndarray:
+    """[relation], true for those that may answer a question."""
+    return np.isin(np.arange(relations), program.asked) if program.derived else np.ones(relations, dtype=bool)
 
 
 def by_shape(rules: np.ndarray) -> Iterator[tuple[Rule, np.ndarray]]:

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from dsrlm.reasoner import maxima, scallop
 from dsrlm.reasoner.counting import answer_batch
-from dsrlm.reasoner.encoding import by_shape
+from dsrlm.reasoner.encoding import asked_mask, by_shape
 from dsrlm.reasoner.memory import Load
 from dsrlm.reasoner.program import MAX_COUNTED_PROOFS, Program
 from dsrlm.reasoner.provenances import PROVENANCES, SHORTER, TIED
@@ -31,6 +31,12 @@ class Problem:
     weights: Tensor  # [rule], or [story, rule]
     groups: np.ndarray | None = None  # like facts: the number of a fact's disjunction, or -1
 
+    def of_story(self, story: int) -> "Problem":
+        own, size = slice(story, story + 1), self.sizes[story]
+        weights = self.weights if self.weights.dim() == 1 else self.weights[own]
+        groups = None if self.groups is None else self.groups[own, :size, :size]
+        return Problem(self.facts[own, :size, :size], self.sizes[own], self.queries[own], self.rules, weights, groups)
+
     def disjunctions(self, program: Program) -> np.ndarray:
         if self.groups is not None:
             return self.groups
@@ -45,7 +51,7 @@ def answer(
     """The probability of each relation between each story's queried pair: [story, relation].
 
     The result is in float64, as the products of a long chain underflow float32. `best_only` allows
-    zeros for all but the likeliest relation, which saves most of the search. Under `max` it also settles
+    zeros for all but the likeliest answer, which saves most of the search. Under `max` it also settles
     ties alike on every device: the shorter proof wins, and relations that are still tied get the very same value.
     """
     semiring = PROVENANCES[provenance]
@@ -56,19 +62,24 @@ def answer(
     load = _checked_load(problem, *host, provenance, k)
     stops_early = best_only and not semiring.keeps_k_proofs and not program.negations
     needs_gradient = torch.is_grad_enabled() and (facts.requires_grad or weights.requires_grad)
+    asked = constant(tuple(asked_mask(program, facts.shape[3]).tolist()), torch.bool, facts.device)
 
     if engine == "scallop":
         arguments = (problem.disjunctions(program), problem.queries, problem.rules)
         answers = scallop.answer(facts, weights, *arguments, provenance, k)
     elif semiring.dense:
-        rounds = count_rounds(*host, problem.sizes, problem.rules)
-        sums = Sums(problem.rules, program.exclusive, load)
+        # A chain through all entities takes a further round for each group that it passes into.
+        fewest = problem.sizes - 2 + max(program.groups, default=0)
+        rounds = np.maximum(count_rounds(*host, problem.sizes, problem.rules), fewest)
+        sums = Sums(problem.rules, program.exclusive, program.groups, load)
         answers = sums.answer(facts, problem.sizes, problem.queries, weights, rounds)
     elif provenance == "max" and facts.device.type != "cpu" and not needs_gradient and maxima.fits(load, len(facts)):
-        answers = maxima.best_products(facts, problem.queries, problem.rules, weights, stops_early)
+        answers = maxima.best_products(facts, problem.queries, problem.rules, weights, asked if stops_early else None)
     else:
         answers = _ProofSearch.apply(facts, weights, host, program, problem, semiring.search_mode, k, stops_early)
 
+    if best_only and program.derived:
+        answers = answers * asked
     if levels_ties:
         answers = _level_ties(answers, stops_early)
     if not program.negations:
@@ -80,9 +91,11 @@ def answer(
 
 def _level_ties(answers: Tensor, only_best: bool) -> Tensor:
     """Raises each value to the highest that it ties with. `only_best` clears the rest, which may be unfinished."""
+    if only_best:
+        best = answers.amax(1, keepdim=True)
+        return best * (TIED * best < answers)
     others = answers[:, None]
-    levelled = others.where(TIED * others < answers[..., None], 0).amax(2)
-    return levelled * (levelled == answers.amax(1, keepdim=True)) if only_best else levelled
+    return others.where(TIED * others < answers[..., None], 0).amax(2)
 
 
 def _checked_load(problem: Problem, facts: np.ndarray, weights: np.ndarray, provenance: str, k: int) -> Load:
@@ -102,10 +115,10 @@ class _ProofSearch(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, facts: Tensor, weights: Tensor, *arguments: Any) -> Tensor:
         (host_facts, host_weights), program, problem, *options = arguments
-        groups = problem.disjunctions(program)
+        groups, asked = problem.disjunctions(program), asked_mask(program, facts.shape[3])
         try:
             answers, *jacobian = answer_batch(
-                host_facts, groups, problem.sizes, problem.queries, problem.rules, host_weights, *options
+                host_facts, groups, problem.sizes, problem.queries, problem.rules, host_weights, asked, *options
             )
         except OverflowError:
             raise UserError(

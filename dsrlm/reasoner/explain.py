@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dsrlm.reasoner.encoding import asked_mask
 from dsrlm.reasoner.engine import Problem
 from dsrlm.reasoner.program import Program
 from dsrlm.reasoner.provenances import PROVENANCES
@@ -35,9 +36,10 @@ def best_proof(
     mode = PROVENANCES[provenance].search_mode
     arguments = (facts, groups, problem.sizes[0], problem.rules, weights, plan, mode, k)
     atom = int(np.ravel_multi_index((relation, *problem.queries[0]), facts.shape))
-    proofs = search(*arguments, atom % facts[0].size if likeliest else NO_STOP)
+    asked = asked_mask(program, len(facts))
+    proofs = search(*arguments, atom % facts[0].size if likeliest else NO_STOP, asked)
     if likeliest and not proofs.settled[atom]:
-        proofs = search(*arguments, NO_STOP)
+        proofs = search(*arguments, NO_STOP, asked)
     if not proofs.settled[atom]:
         return None
 

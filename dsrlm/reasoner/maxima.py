@@ -28,8 +28,10 @@ def fits(load: Load, stories: int) -> bool:
     return all(one <= CELLS_AT_ONCE for one, _ in cells) and sum(one * rules for one, rules in cells) <= CELLS_A_ROUND
 
 
-def best_products(facts: Tensor, queries: np.ndarray, rules: np.ndarray, weights: Tensor, best_only: bool) -> Tensor:
-    """[story, relation]. With `best_only`, those below the likeliest and its ties may be too low."""
+def best_products(
+    facts: Tensor, queries: np.ndarray, rules: np.ndarray, weights: Tensor, best_of: Tensor | None
+) -> Tensor:
+    """[story, relation]. With the mask `best_of`, those below the likeliest of it and its ties may be too low."""
     derived, asked = facts.clamp(max=1), Asked.of(queries, facts)  # past 1 by rounding, a cycle would gain for ever
     steps = list(_steps(rules, weights.clamp(max=1), *facts.shape[:2]))
     rounds = min(facts.shape[1] + 2, MOST_FIRST_ROUNDS)
@@ -40,8 +42,8 @@ def best_products(facts: Tensor, queries: np.ndarray, rules: np.ndarray, weights
         for step in steps:
             step.apply(derived)
         answers = asked.pick(derived)
-        if best_only:  # what follows from an atom is no likelier than the atom
-            before = before.maximum(TIED * answers.amax(1)[:, None, None, None])
+        if best_of is not None:  # what follows from an atom is no likelier than the atom
+            before = before.maximum(TIED * (answers * best_of).amax(1)[:, None, None, None])
         if not (derived > before).any():
             return answers
         rounds = ROUNDS_BETWEEN_READS

@@ -1,14 +1,14 @@
 """Reads the program language of docs/programs.md, one statement a line."""
 
-import itertools
-import math
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from dsrlm.reasoner.conditions import Slot, instances
+from dsrlm.reasoner.declarations import KINDS, Groups, declare
+from dsrlm.reasoner.names import NAME, QUOTED, packed, unpacked
 from dsrlm.reasoner.program import (
+    ANSWER,
     MAX_BODY_ATOMS,
-    MAX_RULES,
     TEMPLATES,
     VARIABLES,
     Atom,
@@ -22,9 +22,9 @@ from dsrlm.reasoner.program import (
 )
 from dsrlm.utils.errors import UserError, suggest
 
-NAME = r"[^\W\d][\w-]*"
 CALL = re.compile(rf"({NAME})\s*\(([^()]*)\)")
-QUOTED_OR_COMMENT = re.compile(r'("[^"]*")|#.*')
+QUOTED_OR_COMMENT = re.compile(rf"({QUOTED})|#.*")
+INSTANCES = re.compile(rf"{CALL.pattern}(?:\s*where\s(.+))?")
 NEGATION_ON_TOP = "negation stands on top: no other rule may use or derive a negated relation"
 
 
@@ -34,6 +34,7 @@ class _Seen:
 
     rules: set[Rule] = field(default_factory=set)
     relations: set[int] = field(default_factory=set)  # that a rule or a negation uses or derives
+    groups: Groups = field(default_factory=dict)
 
 
 def parse_program(text: str, source: str) -> Program:
@@ -44,14 +45,14 @@ def parse_program(text: str, source: str) -> Program:
             if statement:
                 _add_statement(program, seen, statement)
         except UserError as error:
-            raise UserError(f"{source}, line {number}: {error}\n  {line.strip()}") from None
-    if not program.relations:
+            raise UserError(f"{source}, line {number}: {unpacked(str(error))}\n  {line.strip()}") from None
+    if not program.extracted:
         raise UserError(f"{source} declares no relation. Begin with a line such as: relation parent")
     return program
 
 
 def parse_rule(program: Program, text: str) -> Rule:
-    head_text, separator, body_text = text.strip().removesuffix(".").partition(":-")
+    head_text, separator, body_text = packed(text).strip().removesuffix(".").partition(":-")
     if not separator:
         raise UserError(f"expected a rule such as r(A, B) :- p(A, C), q(C, B), not {text!r}")
     variables: list[str] = []
@@ -59,13 +60,21 @@ def parse_rule(program: Program, text: str) -> Rule:
     body, unequal = _conjunction(program, body_text, variables)
     if any(atom.relation in program.negations for atom in (head, *body)):
         raise UserError(NEGATION_ON_TOP)
-    return Rule(head, body, unequal)
+    return _checked(program, Rule(head, body, unequal))
+
+
+def _checked(program: Program, rule: Rule) -> Rule:
+    for relation, _, _ in rule.body:
+        if program.derived.get(relation) == ANSWER:
+            raise UserError(f"{program.relations[relation]} is an answer, which no rule may use. Declare it `derived`.")
+    return rule
 
 
 def _add_statement(program: Program, seen: _Seen, statement: str) -> None:
+    statement = statement if statement.split()[0] == "learn" else packed(statement)  # a prompt keeps its quotes
     keyword, rest = (*statement.split(maxsplit=1), "")[:2]
-    if keyword == "relation":
-        _add_relations(program, rest)
+    if keyword in KINDS and not rest.startswith("("):
+        declare(program, seen.groups, keyword, rest)
     elif statement == "exclusive":
         program.exclusive = True
     elif keyword == "learn":
@@ -76,26 +85,6 @@ def _add_statement(program: Program, seen: _Seen, statement: str) -> None:
         _add_negation(program, seen, statement)
     else:
         _add_clauses(program, seen, rest if keyword == "stated" else statement, stated=keyword == "stated")
-
-
-def _add_relations(program: Program, text: str) -> None:
-    if program.rule_constraints:
-        raise UserError("declare every relation before the constraints on rules")
-    names, _, settings = text.partition(":")
-    attributes: dict[str, int | str] = {}
-    for setting in filter(None, _split(settings)):
-        match = re.fullmatch(rf"(\w+)\s*=\s*(?:([+-]?\d+)|({NAME}))", setting)
-        if not match:
-            raise UserError(f"expected an attribute such as level=1 or kind=person, not {setting!r}")
-        attributes[match[1]] = match[3] or int(match[2])
-    for name in _split(names):
-        if not re.fullmatch(NAME, name) or name in TEMPLATES:
-            raise UserError(f"{name!r} cannot name a relation")
-        if name in program.numbers:
-            raise UserError(f"the relation {name} is declared twice")
-        program.numbers[name] = len(program.relations)
-        program.relations.append(name)
-        program.attributes.append(attributes)
 
 
 def _add_template(program: Program, text: str) -> None:
@@ -123,10 +112,18 @@ def _add_clauses(program: Program, seen: _Seen, text: str, stated: bool) -> None
         raise UserError(f"a weight is a number from 0 to 1, not {weight_text!r}")
     weight = float(weight_text) if weighted else 1.0
     certain = not weighted and not stated
-    call = CALL.fullmatch(text)
+    call = INSTANCES.fullmatch(text)
     if call and call[1] in TEMPLATES:
-        fillings = _fillings(program, call[1], call[2])
-        clauses = [Clause(instantiate(call[1], slots), weight, certain, stated, call[1], slots) for slots in fillings]
+        template, clauses = call[1], []
+        for slots in instances(program, _slots(program, seen, template, call[2]), call[3] or ""):
+            rule = _checked(program, instantiate(template, slots))
+            # `learn` and the constraints on rules know only the extracted relations.
+            origin = (template, slots) if max(slots) < program.extracted else (None, ())
+            clauses.append(Clause(rule, weight, certain, stated, *origin))
+        if not clauses:
+            raise UserError("no relations meet these conditions")
+    elif re.search(r"\)\s*where\s", text):
+        raise UserError(f"`where` follows a template: {', '.join(TEMPLATES)}")
     else:
         clauses = [Clause(parse_rule(program, text), weight, certain, stated)]
     for clause in clauses:
@@ -137,16 +134,25 @@ def _add_clauses(program: Program, seen: _Seen, text: str, stated: bool) -> None
         seen.relations.update(atom.relation for atom in (clause.rule.head, *clause.rule.body))
 
 
-def _fillings(program: Program, template: str, text: str) -> Iterator[tuple[int, ...]]:
-    """The relations of each instance that a text such as `p|q, r, s` stands for."""
-    options = [[_relation(program, name) for name in _split(slot, "|")] for slot in _split(text)]
-    if len(options) != slot_count(template):
-        raise UserError(f"{template} takes {slot_count(template)} relations, not {len(options)}")
-    if any(relation in program.negations for option in options for relation in option):
+def _slots(program: Program, seen: _Seen, template: str, text: str) -> list[Slot]:
+    """From a text such as `p|q, r, S in family`."""
+    slots = []
+    for slot in _split(text):
+        named = re.fullmatch(r"([A-Z]\w*)\s+in\s+(.+)", slot)
+        variable, listed = named.groups() if named else (None, slot)
+        if variable and variable in (other.variable for other in slots):
+            raise UserError(f"two slots have the variable {variable}")
+        slots.append(Slot(variable, [r for name in _split(listed, "|") for r in _members(program, seen, name)]))
+    if len(slots) != slot_count(template):
+        raise UserError(f"{template} takes {slot_count(template)} relations, not {len(slots)}")
+    if any(relation in program.negations for slot in slots for relation in slot.options):
         raise UserError(NEGATION_ON_TOP)
-    if (count := len(program.clauses) + math.prod(map(len, options))) > MAX_RULES:
-        raise UserError(f"this makes {count:,} rules; the limit is {MAX_RULES:,}")
-    return itertools.product(*options)
+    return slots
+
+
+def _members(program: Program, seen: _Seen, word: str) -> list[int]:
+    name = unpacked(word)
+    return seen.groups[name] if name in seen.groups and name not in program.numbers else [_relation(program, word)]
 
 
 def _add_negation(program: Program, seen: _Seen, text: str) -> None:
@@ -159,6 +165,8 @@ def _add_negation(program: Program, seen: _Seen, text: str) -> None:
         raise UserError("both sides of a negation take the same variables in the same order")
     if head.relation in seen.relations or head.relation == denied.relation or denied.relation in program.negations:
         raise UserError(NEGATION_ON_TOP)
+    if ANSWER in (program.derived.get(head.relation), program.derived.get(denied.relation)):
+        raise UserError("an answer cannot stand in a negation")
     program.negations[head.relation] = denied.relation
     seen.relations.update((head.relation, denied.relation))
 
@@ -182,6 +190,8 @@ def _add_constraint(program: Program, text: str) -> None:
     alternatives = tuple(_atom(program, part, variables) for part in parts)
     if len(variables) > bound:
         raise UserError(f"the variable {variables[-1]} does not occur before the arrow")
+    if derived := [atom.relation for atom in (*body, *alternatives) if atom.relation in program.derived]:
+        raise UserError(f"a constraint is on extracted facts, and {program.relations[derived[0]]} is not extracted")
     program.fact_constraints.append(FactConstraint(body, unequal, alternatives))
 
 
@@ -236,7 +246,8 @@ def _variable(name: str, variables: list[str]) -> int:
     return variables.index(name)
 
 
-def _relation(program: Program, name: str) -> int:
+def _relation(program: Program, word: str) -> int:
+    name = unpacked(word)
     if name not in program.numbers:
         raise UserError(f"the relation {name} is not declared above. {suggest(name, program.relations)}")
     return program.numbers[name]

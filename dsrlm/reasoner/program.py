@@ -7,12 +7,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from dsrlm.reasoner.names import written
 from dsrlm.utils.errors import UserError
 
 VARIABLES = "ABCD"
+ANSWER = "answer"
 MAX_BODY_ATOMS = 3
 MAX_ENTITIES = 200  # time grows with the cube of a story's entities
 MAX_RULES = 1_000_000  # the composites of 100 relations
+MAX_DERIVED = 1000  # relations in a program with ranges: every pair of entities holds a number for each
 MAX_COUNTED_PROOFS = 63  # topk holds a set of proofs in one machine word
 
 
@@ -110,15 +113,33 @@ class Program:
     negations: dict[int, int] = field(default_factory=dict)  # head to the relation that it denies
     fact_constraints: list[FactConstraint] = field(default_factory=list)
     rule_constraints: list[RuleConstraint] = field(default_factory=list)
+    # The relations that are never extracted, which follow all that are. Each has its group, or ANSWER.
+    derived: dict[int, str] = field(default_factory=dict)
+
+    @property
+    def extracted(self) -> int:
+        """How many relations a text can state."""
+        return len(self.relations) - len(self.derived)
 
     @property
     def positive_relations(self) -> list[int]:
-        return [r for r in range(len(self.relations)) if r not in self.negations]
+        """The extracted ones that are no negation."""
+        return [r for r in range(self.extracted) if r not in self.negations]
+
+    @property
+    def asked(self) -> list[int]:
+        """Those that may answer a question. A negated one holds wherever nothing is known, so it answers none."""
+        return [r for r, group in self.derived.items() if group == ANSWER] or self.positive_relations
 
     @property
     def answers(self) -> tuple[str, ...]:
-        """The positive relations' names. A negated one holds wherever nothing is known, so it answers no question."""
-        return tuple(self.relations[number] for number in self.positive_relations)
+        return tuple(self.relations[number] for number in self.asked)
+
+    @property
+    def groups(self) -> tuple[int, ...]:
+        """Each relation's group, with 0 for the extracted. `exclusive` holds within a group."""
+        numbers = {group: number for number, group in enumerate(dict.fromkeys(self.derived.values()), start=1)}
+        return (0,) * self.extracted + tuple(numbers[group] for group in self.derived.values())
 
     @functools.cached_property
     def numbers(self) -> dict[str, int]:
@@ -184,9 +205,9 @@ class Program:
     def format(self, clause: Clause) -> str:
         """The clause in the program's own syntax, without its weight."""
         if clause.template:
-            return f"{clause.template}({', '.join(self.relations[r] for r in clause.slots)})"
+            return f"{clause.template}({', '.join(written(self.relations[r]) for r in clause.slots)})"
         head, *body = (
-            f"{self.relations[r]}({VARIABLES[subject]}, {VARIABLES[obj]})"
+            f"{written(self.relations[r])}({VARIABLES[subject]}, {VARIABLES[obj]})"
             for r, subject, obj in (clause.rule.head, *clause.rule.body)
         )
         unequal = [f"{VARIABLES[a]} != {VARIABLES[b]}" for a, b in clause.rule.unequal]

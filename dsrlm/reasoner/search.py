@@ -78,11 +78,13 @@ def search(
     mode: int,
     k: int,
     stop_pair: int,
+    asked: np.ndarray,
 ) -> Proofs:
     """Searches one story's facts [relation, subject, object], of which `size` entities are real.
 
     `groups` has their shape and numbers their disjunctions from 0, with -1 for none. The search stops at
     the first proof for `stop_pair` (subject * stride + object), or under MAX after its ties, unless that is NO_STOP.
+    Only the relations that are true in `asked` stop it.
     """
     atoms, flat = facts.size, facts.ravel()
     stated = np.flatnonzero(flat > 0)
@@ -110,7 +112,7 @@ def search(
         for rule in range(len(rules)):
             bit = p.rule_word * 64 + rule
             p.bit_value[bit], p.bit_input[bit] = weights[rule], atoms + rule
-    _settle_all(p, facts.shape[1], size, rules, weights, plan[0], plan[1], mode, stop_pair)
+    _settle_all(p, facts.shape[1], size, rules, weights, plan[0], plan[1], mode, stop_pair, asked)
     return p
 
 
@@ -181,6 +183,7 @@ def _settle_all(
     starts: np.ndarray,
     mode: int,
     stop_pair: int,
+    asked: np.ndarray,
 ) -> None:
     """Settles the likeliest open proof, `a`, and joins it with the settled proofs `b` and `c` of its partners."""
     floor, settled, value, best = p.floor, p.settled, p.value, p.best
@@ -194,7 +197,7 @@ def _settle_all(
         elif settled[atom] < p.kept[atom]:
             _enqueue(p, atom)
         relation, pair = divmod(atom, stride * stride)
-        if pair == stop_pair:
+        if pair == stop_pair and asked[relation]:
             if mode != MAX:
                 return
             useless = max(useless, TIED * value[a])
@@ -233,7 +236,8 @@ def _settle_all(
                                 found = value[a] * weight * value[b] * value[c] if mode == MAX else ceiling
                             if found > max(floor[head], useless):
                                 _keep(p, np.int64(head), found, rule, a, b, c)
-                                if mode == MAX and np.int64(head) % (stride * stride) == stop_pair:
+                                head_relation, head_pair = divmod(np.int64(head), stride * stride)
+                                if mode == MAX and head_pair == stop_pair and asked[head_relation]:
                                     useless = max(useless, TIED * found)
 
 

@@ -22,17 +22,38 @@ class TableStep:
         self.table = weights.new_zeros(relations**3).index_add_(0, cells, weights).view(-1, relations)
 
     def add(self, total: Tensor, derived: Tensor) -> Tensor:
-        stories, size, _, relations = derived.shape
-        # [story, w, i, x, j]: from w by relation i, then to x by relation j.
-        chains = derived.mT.reshape(stories, -1, size).bmm(derived.flatten(2))
-        chains = chains.view(stories, size, relations, size, relations).transpose(2, 3).reshape(-1, relations**2)
-        return total.addcmul(chains.mm(self.table).view(derived.shape), different(size, derived.device))
+        composed = _chains(derived, derived).mm(self.table).view(derived.shape)
+        return total.addcmul(composed, different(derived.shape[1], derived.device))
 
     def add_asked(self, total: Tensor, derived: Tensor, asked: Asked) -> Tensor:
         stories, size, _, relations = derived.shape
         first, second = derived.flatten(0, 2).index_select(0, asked.links).view(2, stories, size, relations).unbind()
         chains = first.mT.bmm(second).flatten(1)
         return total.addmm(chains if asked.different is None else chains * asked.different, self.table)
+
+
+class BlockStep:
+    """Composites that give each pair from two sets of relations one head, as those that add up attributes do."""
+
+    def __init__(self, rules: np.ndarray, weights: Tensor) -> None:
+        order = np.lexsort((rules[:, 2], rules[:, 1]))
+        self.firsts, self.seconds = (upload(np.unique(rules[:, place]), weights.device) for place in (1, 2))
+        self.heads = upload(rules[order, 0], weights.device)
+        self.weights = weights.index_select(0, upload(order, weights.device))
+
+    @staticmethod
+    def fits(rules: np.ndarray) -> bool:
+        firsts, seconds = rules[:, 1], rules[:, 2]
+        pairs = np.unique(firsts * (seconds.max() + 1) + seconds)
+        return len(rules) == len(pairs) == len(np.unique(firsts)) * len(np.unique(seconds))
+
+    def add(self, total: Tensor, derived: Tensor) -> Tensor:
+        chains = _chains(derived.index_select(3, self.firsts), derived.index_select(3, self.seconds))
+        composed = torch.zeros_like(derived).flatten(0, 2).index_add_(1, self.heads, chains * self.weights)
+        return total.addcmul(composed.view(derived.shape), different(derived.shape[1], derived.device))
+
+    def add_asked(self, total: Tensor, derived: Tensor, asked: Asked) -> Tensor:
+        return total + asked.pick(self.add(torch.zeros_like(derived), derived))
 
 
 class JoinStep:
@@ -58,7 +79,14 @@ class JoinStep:
         return total + asked.pick(self.add(torch.zeros_like(derived), derived))
 
 
-Step = TableStep | JoinStep
+Step = TableStep | BlockStep | JoinStep
+
+
+def _chains(first: Tensor, second: Tensor) -> Tensor:
+    """[story and w and x, i and j]: from w by the relation i of `first`, and then to x by the relation j of `second`."""
+    stories, size, _, relations = first.shape
+    chains = first.mT.reshape(stories, -1, size).bmm(second.flatten(2))
+    return chains.view(stories, size, relations, size, -1).transpose(2, 3).reshape(stories * size * size, -1)
 
 
 def _axes(variables: Iterable[int]) -> str:

@@ -8,11 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from dsrlm.reasoner.joins import COMPOSITE
 from dsrlm.reasoner.memory import Load
 from dsrlm.reasoner.provenances import FLOAT
-from dsrlm.reasoner.steps import JoinStep, Step, TableStep
+from dsrlm.reasoner.steps import BlockStep, JoinStep, Step, TableStep
 from dsrlm.reasoner.tensors import Asked, weighted_shapes
-from dsrlm.utils.device import upload
+from dsrlm.utils.device import shared, upload
 
 TOGETHER_BYTES = 1 << 28  # a batch whose activations take more goes story by story
 KEPT_BYTES = 1 << 30  # and if even the results of its rounds take more, the backward pass derives them again
@@ -22,6 +23,7 @@ KEPT_BYTES = 1 << 30  # and if even the results of its rounds take more, the bac
 class Sums:
     rules: np.ndarray
     exclusive: bool
+    groups: tuple[int, ...]  # of each relation
     load: Load  # of the batch's largest story
 
     def answer(
@@ -45,10 +47,15 @@ class Sums:
         return torch.stack(answers)
 
     def steps(self, weights: Tensor) -> list[Step]:
-        return [
-            TableStep(rules, own, self.load.relations) if self.load.uses_table(shape) else JoinStep(shape, rules, own)
-            for shape, rules, own in weighted_shapes(self.rules, weights)
-        ]
+        steps: list[Step] = []
+        for shape, rules, own in weighted_shapes(self.rules, weights):
+            if self.load.uses_table(shape):
+                steps.append(TableStep(rules, own, self.load.relations))
+            elif shape == COMPOSITE and self.load.shared_weights and BlockStep.fits(rules):
+                steps.append(BlockStep(rules, own))
+            else:
+                steps.append(JoinStep(shape, rules, own))
+        return steps
 
     def together(self, facts: Tensor, queries: np.ndarray, steps: Sequence[Step], rounds: np.ndarray) -> Tensor:
         """All stories at once. Of each one's last round, only the queried pair is computed."""
@@ -71,7 +78,18 @@ class Sums:
         return self.bounded(total)
 
     def bounded(self, total: Tensor) -> Tensor:
-        return total / total.sum(-1, keepdim=True).clamp(min=1) if self.exclusive else total.clamp(max=1)
+        if not self.exclusive:
+            return total.clamp(max=1)
+        if not any(self.groups):
+            return total / total.sum(-1, keepdim=True).clamp(min=1)
+        members = _members(self.groups, total.device)
+        return total / ((total @ members).clamp(min=1) @ members.T)
+
+
+@shared
+def _members(groups: tuple[int, ...], device: torch.device) -> Tensor:
+    """[relation, group]"""
+    return upload(np.equal.outer(groups, range(max(groups) + 1)), device, np.float64)
 
 
 class _LargeStory(torch.autograd.Function):

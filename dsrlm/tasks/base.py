@@ -15,13 +15,14 @@ from dsrlm.reasoner.parser import parse_program
 from dsrlm.reasoner.program import Program
 from dsrlm.tasks.overlap import Fingerprints, duplicates, fingerprints, overlap
 from dsrlm.tasks.story import BRACKETED, Story
+from dsrlm.tasks.table.names import Names
 from dsrlm.utils.errors import UserError
 from dsrlm.utils.files import read_text
 
 
 class Example(NamedTuple):
     id: str
-    k: int
+    k: int | None  # the chain length, where it is known
     story: Story
     query: tuple[int, int]  # what is the second entity to the first?
     label: str
@@ -34,7 +35,13 @@ class Example(NamedTuple):
 
     @classmethod
     def from_text(
-        cls, id: str, k: int, text: str, query: tuple[str, str], label: str, facts: Iterable[tuple[str, str, str]] = ()
+        cls,
+        id: str,
+        k: int | None,
+        text: str,
+        query: tuple[str, str],
+        label: str,
+        facts: Iterable[tuple[str, str, str]] = (),
     ) -> "Example":
         """`text` has each name in [brackets], and each of `facts` is a relation, its subject and its object."""
         story = Story.from_brackets(text)
@@ -58,6 +65,7 @@ class Dataset:
     metrics: Mapping[str, float] = field(default_factory=dict)
     notes: Sequence[str] = ()  # what the user should know of the data, for the commands to print
     withheld: Fingerprints = frozenset()  # of the rows that came as training data but are not in `train`
+    names: Names | None = None  # what found the entities, if the stories had no brackets
 
     @functools.cached_property
     def checksum(self) -> str:
@@ -161,16 +169,17 @@ _parse_once = functools.lru_cache(maxsize=16)(parse_program)
 def _check_rows(rows: Sequence[Example], dataset: Dataset | None = None) -> None:
     """A test row may have a label that training never shows, so its labels are not checked."""
     for row in rows:
-        if not isinstance(row, Example) or not isinstance(row.id, str) or type(row.k) is not int:
-            raise UnfitRows(f"gave {row!r:.100}, but a row is a dsrlm.Example with a text as its id and an int as k")
+        if not isinstance(row, Example) or not isinstance(row.id, str) or type(row.k) not in (int, type(None)):
+            raise UnfitRows(f"gave {row!r:.100}, but a row is a dsrlm.Example with a text as its id and int or None as k")
         if dataset and row.label not in dataset.labels:
             raise UnfitRows(f"gave row {row.id} the label {row.label!r}, which is not among its dataset's labels")
 
 
 def by_k(rows: Sequence[Example]) -> dict[int, list[Example]]:
+    """Those with no k come first, under -1."""
     groups = defaultdict(list)
     for row in rows:
-        groups[row.k].append(row)
+        groups[-1 if row.k is None else row.k].append(row)
     return dict(sorted(groups.items()))
 
 

@@ -43,7 +43,7 @@ def overlap(split: str, rows: Sequence["Example"], other: str, known: Fingerprin
     if len(repeats) > WHOLESALE_SHARE * len(rows):
         raise UserError(f"{note} {remedy}")
     sizes = Counter(row.k for row in rows)
-    for k, count in Counter(row.k for row in repeats).items():
+    for k, count in Counter(row.k for row in repeats if row.k is not None).items():
         if count >= max(FEWEST_ROWS_OF_K, WHOLESALE_SHARE_OF_K * sizes[k]):
             raise UserError(f"{count} of the {sizes[k]} {ours} rows with k = {k} repeat {theirs} rows. {remedy}")
     return Count(f"{split}/rows_overlapping_{other}", len(repeats), note)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from dsrlm.reasoner.names import written
 from dsrlm.reasoner.program import Program
 from dsrlm.utils.errors import UserError
 from dsrlm.utils.files import csv_rows, read_text
@@ -11,19 +12,20 @@ from dsrlm.utils.files import csv_rows, read_text
 def rule_rows(path: Path) -> Iterator[tuple[int, str, str]]:
     """Each row's number, rule and weight, as written."""
     for number, row in csv_rows(read_text(path), path, ("r1", "r2", "r3", "weight")):
-        yield number, row.get("rule") or f"composite({row['r1']}, {row['r2']}, {row['r3']})", row["weight"]
+        slots = ", ".join(written(row[slot]) for slot in ("r1", "r2", "r3"))
+        yield number, row.get("rule") or f"composite({slots})", row["weight"]
 
 
 def read_weights(path: Path, program: Program) -> dict[str, float]:
     """Weights by the spelling of their rule."""
     known = {"".join(spelling.lower().split()): spelling for spelling in map(program.format, program.candidates())}
     weights: dict[str, float] = {}
-    for number, written, weight in rule_rows(path):
-        rule = known.get("".join(written.lower().split()))
+    for number, text, weight in rule_rows(path):
+        rule = known.get("".join(text.lower().split()))
         if rule is None:
-            raise UserError(f"{path}, row {number}: {written} is not a rule of the program")
+            raise UserError(f"{path}, row {number}: {text} is not a rule of the program")
         if rule in weights:
-            raise UserError(f"{path}, row {number}: {written} stands twice")
+            raise UserError(f"{path}, row {number}: {text} stands twice")
         try:
             weights[rule] = float(weight)
             if not 0 <= weights[rule] <= 1:

@@ -25,11 +25,11 @@ class OpenRow(BaseModel):
             for key in further:
                 if key.strip().lower() == name:
                     matched[name] = content[key]
-                elif _is_slip(key.strip().lower(), name):
+                elif is_slip(key.strip().lower(), name):
                     raise UserError(f"{key} is not a known key. Did you mean {name}?")
         return matched
 
 
-def _is_slip(word: str, name: str) -> bool:
+def is_slip(word: str, name: str) -> bool:
     """Short names are left alone: `idx` and `uid` are words of their own."""
     return len(name) > 2 and abs(len(word) - len(name)) <= 1 and bool(difflib.get_close_matches(word, [name], 1, 0.75))

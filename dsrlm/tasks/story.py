@@ -4,7 +4,7 @@ import functools
 import itertools
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from dsrlm.reasoner.program import MAX_ENTITIES
@@ -27,15 +27,15 @@ class Story(NamedTuple):
     mentions: tuple[Mention, ...]
 
     @classmethod
-    def from_spans(cls, text: str, spans: Iterable[tuple[int, int]]) -> "Story":
-        if len(text) > MAX_CHARACTERS:
-            raise UserError(f"the story has {len(text)} characters; the limit is {MAX_CHARACTERS}")
+    def from_spans(cls, text: str, spans: Sequence[tuple[int, int]], named: Sequence[str] = ()) -> "Story":
+        """`named` gives each span's entity, where that is not its text."""
+        check_length(text)
         numbers: dict[str, int] = {}
         names: dict[int, str] = {}
         mentions = []
-        for start, end in spans:
-            entity = numbers.setdefault(_plain(text[start:end]), len(numbers))
-            names.setdefault(entity, text[start:end])
+        for (start, end), name in zip(spans, named or [text[start:end] for start, end in spans], strict=True):
+            entity = numbers.setdefault(_plain(name), len(numbers))
+            names.setdefault(entity, name)
             mentions.append(Mention(entity, start, end))
         if len(numbers) > MAX_ENTITIES:
             raise UserError(f"the story has {len(numbers)} entities; the limit is {MAX_ENTITIES}")
@@ -55,6 +55,13 @@ class Story(NamedTuple):
             if _plain(known) == _plain(name):
                 return number
         raise UserError(f"the story does not name {name[:100]!r}. It names: {', '.join(self.entities) or 'nobody'}.")
+
+    def names(self, name: str) -> bool:
+        return name in self.entities or _plain(name) in map(_plain, self.entities)
+
+    def including(self, *names: str) -> "Story":
+        """With those that it does not name as further entities, of which it then says nothing."""
+        return self._replace(entities=(*self.entities, *(name for name in names if not self.names(name))))
 
     def pair(self, subject: str, obj: str) -> tuple[int, int]:
         """The two entities of a query."""
@@ -82,6 +89,11 @@ class Story(NamedTuple):
     def sentences(self) -> list[tuple[int, int]]:
         """Spans that cover the text. None ends inside a name."""
         return list(_sentences(self))
+
+
+def check_length(text: str) -> None:
+    if len(text) > MAX_CHARACTERS:
+        raise UserError(f"the story has {len(text)} characters; the limit is {MAX_CHARACTERS}")
 
 
 @functools.lru_cache(maxsize=256)  # a training step asks for each story's several times

@@ -87,9 +87,9 @@ def test(model: Model, test_set: TestSet, files: Files) -> Files:
     metrics = {**read_json(files, "metrics.json"), **measure(model, "test", rows, predictions), **test_set.metrics}
     texts = {"predictions.csv": _answers(rows, predictions), "metrics.json": as_json(metrics)}
     if model.has_proofs:
-        wrong = sorted((row for row, prediction in pairs if prediction.label != row.label), key=lambda row: row.k)
+        wrong = sorted((row for row, prediction in pairs if prediction.label != row.label), key=lambda row: row.k or 0)
         shown = wrong[:: max(1, len(wrong) // EXPLAINED_FAILURES)][:EXPLAINED_FAILURES]
-        proofs = [model.explain(row, show_guess=True).text for row in shown]
+        proofs = [model.explain([row], show_guess=True)[0].text for row in shown]
         texts["failures.json"] = as_json(
             [
                 {"id": row.id, "k": row.k, "story": row.story.text, "label": row.label, "proof": proof}

@@ -58,8 +58,11 @@ def of_files(config: Config, program: Program, with_hub: bool = True) -> Identit
 
 def meaning(program: Program) -> str:
     """Comments and layout do not count."""
-    fields = [getattr(program, field.name) for field in dataclasses.fields(program) if field.name != "text"]
-    return digest([json.dumps(fields, default=dataclasses.astuple)])
+    fields = {field.name: getattr(program, field.name) for field in dataclasses.fields(program)}
+    del fields["text"]
+    if not program.derived:  # as in the digests that studies have stored
+        del fields["derived"]
+    return digest([json.dumps(list(fields.values()), default=dataclasses.astuple)])
 
 
 def pin_revisions(config: Config, identity: Identity) -> None:

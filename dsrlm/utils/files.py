@@ -3,11 +3,12 @@
 import contextlib
 import csv
 import io
+import itertools
 import json
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any
 
@@ -29,6 +30,12 @@ YAML_SCALARS = {
     "float": r"[-+]?(([0-9][0-9_]*(\.[0-9_]*)?|\.[0-9][0-9_]*)([eE][-+]?[0-9]+)?|\.(inf|Inf|INF))|\.(nan|NaN|NAN)",
 }
 
+Report = Callable[[int, str], None]  # is told of a faulty row by its number, so that reading can go on
+
+
+class MissingColumn(UserError):
+    """Of a CSV file."""
+
 
 def cache_folder() -> Path:
     return Path(os.environ.get("DSRLM_DATA_DIR") or platformdirs.user_cache_path("dsrlm")).expanduser()
@@ -48,83 +55,117 @@ def read_text(path: Path) -> str:
 
 
 def parse_json(text: str, where: object) -> Any:
+    with in_context(where):
+        return _strict_json(text)
+
+
+def _strict_json(text: str) -> Any:
     """Strict where `json.loads` is not: it would keep the last of two equal keys and drop the other."""
 
     def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         content = dict(pairs)
         if len(content) < len(pairs):
             [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
-            raise UserError(f"{where}: the key {key[:100]!r} stands twice")
+            raise UserError(f"the key {key[:100]!r} stands twice")
         return content
 
     try:
         return json.loads(text, object_pairs_hook=unique)
     except json.JSONDecodeError as error:
         line = f"line {error.lineno}, " if "\n" in text else ""
-        raise UserError(f"{where}: not JSON ({error.msg}: {line}column {error.colno})") from None
+        raise UserError(f"not JSON ({error.msg}: {line}column {error.colno})") from None
     except RecursionError:
-        raise UserError(f"{where}: the JSON is nested too deeply") from None
+        raise UserError("the JSON is nested too deeply") from None
     except ValueError:
-        raise UserError(f"{where}: a number has too many digits") from None
+        raise UserError("a number has too many digits") from None
 
 
-def json_lines(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+def json_lines(path: Path, report: Report | None = None) -> Iterator[tuple[int, dict[str, Any]]]:
     """Streams the objects of a JSON Lines file, with their line numbers."""
     with path.open("rb") as file:
-        yield from json_objects(file, path)
+        yield from json_objects(file, path, report)
 
 
-def json_objects(file: IO[bytes], source: object) -> Iterator[tuple[int, dict[str, Any]]]:
+def json_objects(file: IO[bytes], source: object, report: Report | None = None) -> Iterator[tuple[int, dict[str, Any]]]:
     for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_BYTES), b""), start=1):
         where = f"{source}, line {number}"
         if len(line) == MAX_LINE_BYTES:
             raise UserError(f"{where}: longer than the limit of {MAX_LINE_BYTES} bytes")
         if not (text := decode(line, where).strip()):
             continue
-        if text in ("[", "{") or not isinstance(row := parse_json(text, where), dict):
-            raise UserError(f"{where}: expected one JSON object a line")
+        try:
+            if text in ("[", "{") or not isinstance(row := _strict_json(text), dict):
+                raise UserError("expected one JSON object a line")
+        except UserError as error:
+            if not report or text in ("[", "{"):  # after which no line is whole
+                raise UserError(f"{where}: {error}") from None
+            report(number, str(error))
+            continue
         yield number, row
 
 
 def csv_rows(text: str, source: object, required: Sequence[str]) -> Iterator[tuple[int, dict[str, str]]]:
     """The rows that are not blank, by lower-case column name, with the numbers a spreadsheet shows."""
-    rows = _csv_cells(text, source, _delimiter(text, required))
+    return _csv_rows(io.StringIO(text, newline=""), source, required, None)
+
+
+def csv_file_rows(
+    path: Path, required: Sequence[str], report: Report | None = None
+) -> Iterator[tuple[int, dict[str, str]]]:
+    """Streams what `csv_rows` gives."""
+    try:
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            yield from _csv_rows(file, path, required, report)
+    except UnicodeDecodeError:
+        raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def _csv_rows(
+    file: IO[str], source: object, required: Sequence[str], report: Report | None
+) -> Iterator[tuple[int, dict[str, str]]]:
+    delimiter = _delimiter(file.read(HEADER_CHARACTERS), required)
+    file.seek(0)
+    rows = _csv_cells(file, source, delimiter)
     first, names = next(rows, (1, []))
     # A title above the header has too few cells to be a row of data.
     if sum(map(bool, names)) < len(required):
         number, below = next((row for row in rows if sum(map(bool, row[1])) >= len(required)), (first, names))
-        if set(required).intersection(map(_column, below)):
+        if set(required).intersection(map(column_name, below)):
             first, names = number, below
-    header = list(map(_column, names))
+    header = list(map(column_name, names))
     if missing := [name for name in required if name not in header]:
-        raise UserError(
-            f"{source}, row {first}: expected a header with {missing[0]}, but found {','.join(names)[:100]!r}"
+        raise MissingColumn(
+            f"{source}, row {first}: expected a header with {', '.join(missing)}, but found {','.join(names)[:100]!r}"
         )
     if twice := [name for name, count in Counter(header).items() if name and count > 1]:
         raise UserError(f"{source}, row {first}: the column {twice[0][:100]} stands twice")
+    fewest = 1 + max(map(header.index, required), default=0)
     for number, row in rows:
-        if any(row[len(header) :]) or len(row) <= max(map(header.index, required)):
+        if not any(row[len(header) :]) and len(row) >= fewest:
+            yield number, dict(itertools.zip_longest(header, row[: len(header)], fillvalue=""))
+        elif report:
+            report(number, f"{len(row)} cells under a header of {len(header)}")
+        else:
             raise UserError(f"{source}, row {number}: {len(row)} cells under a header of {len(header)}")
-        yield number, dict(zip(header, row, strict=False))
 
 
-def _column(name: str) -> str:
+def column_name(name: str) -> str:
     return "_".join(name.lower().split())
 
 
-def _delimiter(text: str, required: Sequence[str]) -> str:
+def _delimiter(opening: str, required: Sequence[str]) -> str:
     """The one that parts the header's names. Cells, which may hold any of them, have no say."""
 
     def names_found(delimiter: str) -> int:
-        cells = re.split(f"[{delimiter}\r\n]", text[:HEADER_CHARACTERS])
-        return len({_column(cell.replace('"', "")) for cell in cells}.intersection(required))
+        cells = re.split(f"[{delimiter}\r\n]", opening)
+        return len({column_name(cell.replace('"', "")) for cell in cells}.intersection(required))
 
     return max(",;\t", key=names_found)
 
 
-def _csv_cells(text: str, source: object, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+def _csv_cells(file: IO[str], source: object, delimiter: str) -> Iterator[tuple[int, list[str]]]:
     # Unless strict, a quote that is never closed swallows the rows after it.
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True)
+    reader = csv.reader(file, delimiter=delimiter, skipinitialspace=True, strict=True)
     number = 0
     try:
         for number, row in enumerate(reader, start=1):
@@ -234,21 +275,30 @@ def dump_yaml(content: object) -> str:
 
 
 def dump_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    return csv_lines([header, *rows])
+
+
+def csv_lines(rows: Iterable[Sequence[object]]) -> str:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(
-        [f"'{cell}" if isinstance(cell, str) and FORMULA.match(cell) else cell for cell in row]
-        for row in (header, *rows)
+        [f"'{cell}" if isinstance(cell, str) and FORMULA.match(cell) else cell for cell in row] for row in rows
     )
     return text.getvalue()
 
 
 def write_atomically(path: Path, content: str | bytes) -> None:
+    with writing_atomically(path) as file:
+        file.write(content.encode() if isinstance(content, str) else content)
+
+
+@contextlib.contextmanager
+def writing_atomically(path: Path) -> Iterator[IO[bytes]]:
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         with partial.open("wb") as file:
-            file.write(content.encode() if isinstance(content, str) else content)
+            yield file
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)

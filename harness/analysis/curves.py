@@ -13,6 +13,7 @@ from harness.analysis.statistics import Estimate
 from harness.record.types import Job
 
 RELATION_ACCURACY = "test/relation_accuracy"
+NO_K = -1
 
 
 class Predictions(NamedTuple):
@@ -25,7 +26,7 @@ class Predictions(NamedTuple):
     @classmethod
     def read(cls, path: Path) -> Self:
         rows = [row for _, row in csv_rows(read_text(path), path, ("id", "k", "label", "prediction"))]
-        ks = np.array([int(row["k"]) for row in rows])
+        ks = np.array([int(row["k"] or NO_K) for row in rows])
         return cls(ks, [row["label"] for row in rows], [row["prediction"] for row in rows])
 
     @property
@@ -65,6 +66,6 @@ class Curve:
         seeds = {job.number: Predictions.read(folder_of(job) / file) for job in jobs}
         correct = np.stack([predictions.correct for predictions in seeds.values()])
         ks = seeds[jobs[0].number].ks
-        per_k = {int(k): measure(correct[:, ks == k]) for k in np.unique(ks)}
+        per_k = {int(k): measure(correct[:, ks == k]) for k in np.unique(ks) if k != NO_K}
         relations = [job.metrics[RELATION_ACCURACY] for job in jobs if RELATION_ACCURACY in job.metrics]
         return cls(name, measure(correct), per_k, seeds, float(np.mean(relations)) if relations else None)

@@ -69,7 +69,7 @@ def test_predict_shows_the_proof_or_says_that_there_is_none(folder):
     assert "one's brother's son is one's nephew" in lines[1]
     assert lines[2].startswith("├─ brother(Mary, Adam)  fact") and lines[2].endswith('sold a kite at dawn."')
     apart = Story.from_brackets("[Mary] sang. It rained. It snowed. It cleared. [Brad] slept.")
-    assert load_model(folder).explain(Example("", 0, apart, (0, 1), "")).text.startswith("No proof")
+    assert load_model(folder).explain([Example("", 0, apart, (0, 1), "")])[0].text.startswith("No proof")
 
 
 def test_plain_names_are_found_by_a_ner_model():

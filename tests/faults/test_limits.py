@@ -133,7 +133,7 @@ def test_a_deep_proof_is_explained_and_a_repeated_part_is_shown_once(tmp_path):
     statements = "\n".join([*chain, "r1201(A, B) :- r1200(A, B), r1200(A, B)"])
     config, dataset, _ = load(tmp_path, Training(GRAPH, 2, relations=1202, statements=statements))
     row = dataset.val[0]._replace(facts=((0, 1, "r0"),), hypothesis="r1201")
-    lines = Trainer(config, dataset).model.eval().explain(row).text.splitlines()
+    lines = Trainer(config, dataset).model.eval().explain([row])[0].text.splitlines()
     assert len(lines) == 1204 and lines[-2].endswith("fact of the true graph") and lines[-1].endswith("as above")
 
 
@@ -225,4 +225,4 @@ def test_prediction_refuses_a_story_with_too_many_pairs(tmp_path):
     config, dataset, _ = load(tmp_path, Training(LSTM, 3, statements=TABLE))
     crowded = Example("", 0, Story.from_brackets("[A] [B] " * 2000), (0, 1), "")
     with pytest.raises(UserError, match=r"15,996,000 pairs of mentions .* Split its sentences"):
-        Trainer(config, dataset).model.eval().explain(crowded)
+        Trainer(config, dataset).model.eval().explain([crowded])

@@ -17,7 +17,7 @@ LAYERS = 3
 
 class GraphAttention(Classifier):
     def __init__(self, config: Config, dataset: Dataset) -> None:
-        hidden, relations = config.model.hidden, len(dataset.program.relations)
+        hidden, relations = config.model.hidden, dataset.program.extracted
         super().__init__(config, dataset, 3 * hidden)
         self.role = nn.Embedding(3, hidden)  # bystander, or either end of the query
         self.hypothesis = nn.Embedding(relations + 1, hidden)

@@ -12,6 +12,7 @@ from rich.progress import track
 from dsrlm.config.sections import Config
 from dsrlm.models.dsr.rules import RuleWeights
 from dsrlm.models.pretrained import LanguageModel
+from dsrlm.reasoner.names import written
 from dsrlm.reasoner.program import Program, slot_count
 from dsrlm.tasks.rule_files import read_weights
 from dsrlm.utils.digests import code_id, running_code
@@ -38,7 +39,7 @@ def initialise_rules(rules: RuleWeights, config: Config) -> None:
 
 def prompted_weights(program: Program, model_name: str, device: str) -> dict[str, float]:
     """The model's probabilities, normalised over the relations or over yes and no. They are cached on disk."""
-    relations = list(program.answers)
+    relations = [program.relations[number] for number in program.positive_relations]
     asked = [of_model("rules.prompt_model", model_name), code_id(running_code()), device, relations, program.prompts]
     path = cache_folder() / f"prompted-{hashlib.sha256(json.dumps(asked).encode()).hexdigest()[:16]}.json"
     with contextlib.suppress(FileNotFoundError, ValueError):  # a damaged one is made again
@@ -62,6 +63,9 @@ def _ask(model: LanguageModel, template: str, prompt: str, relations: list[str])
         shares = model.log_probabilities(before.format(**names), words, after.format(**names)).softmax(0).tolist()
         instances = [given] if yes_or_no else [(*given, word) for word in words]
         weights.update(
-            {f"{template}({', '.join(instance)})": share for instance, share in zip(instances, shares, strict=False)}
+            {
+                f"{template}({', '.join(map(written, instance))})": share
+                for instance, share in zip(instances, shares, strict=False)
+            }
         )
     return weights

@@ -29,7 +29,7 @@ def check_memory(config: Config, dataset: Dataset, test_rows: Sequence[Example])
         key = "provenance" if split == "training" else "eval_provenance"
         if config.model.backbone != "none":
             for row in (row for row in rows if len(row.story.mentions) > FEW_MENTIONS):
-                check_mentions(row.story, config.model.reach, len(dataset.program.relations), f"{split} row {row.id}")
+                check_mentions(row.story, config.model.reach, dataset.program.extracted, f"{split} row {row.id}")
         if rows and f"reasoner.{key}" not in unused:
             _check_reasoner(config, dataset.program, split, rows, key)
     if "train.batch_size" not in unused:
@@ -49,7 +49,7 @@ def _check_reasoner(config: Config, program: Program, split: str, rows: Sequence
     elif config.model.backbone == "none":
         facts = max(len(row.facts) for row in rows)
     else:
-        facts = relations * min(size * (size - 1), max(most_pairs(row.story, config.model.reach) for row in rows))
+        facts = program.extracted * min(size * (size - 1), max(most_pairs(row.story, config.model.reach) for row in rows))
     load = Load(size, relations, shapes, not stated, facts)
     with in_context(f"{split} row {largest.id}"):
         load.check(provenance, config.reasoner.k, training, f"reasoner.{key}")
@@ -83,7 +83,7 @@ def _check_batch(config: Config, dataset: Dataset) -> None:
 
     needed = 0
     for fitting, own_pairs in enumerate(pairs):
-        needed += FLOAT * copies * size**2 * relations + own_pairs * pair_bytes(relations)
+        needed += FLOAT * copies * size**2 * relations + own_pairs * pair_bytes(dataset.program.extracted)
         if needed > MAX_BATCH_BYTES:
             remedy = f"Set train.batch_size to {fitting}" if fitting else "Use smaller stories or fewer relations"
             raise UserError(

@@ -70,6 +70,8 @@ class DsrLm(Model):
             facts = facts * upload(allowed, facts.device, bool)
         if batch[0].hypothesis and not self.training:
             facts = facts * (facts >= NEGLIGIBLE_FACT)
+        if self.program.derived:
+            facts = torch.nn.functional.pad(facts, (0, len(self.program.derived)))
         sizes = np.array([len(example.story.entities) for example in batch])
         return Problem(facts, sizes, queries, rules.rules, rules.weights)
 
@@ -91,12 +93,14 @@ class DsrLm(Model):
         return predictions
 
     @torch.no_grad()
-    def explain(self, example: Example, show_guess: bool = False) -> Answer:
-        step = self([example])
-        label, probability = self._label(example, step.answers[0].cpu().numpy())
-        verdict, proof = verdict_and_proof(step, 0 if show_guess else WEAKEST_STEP)
-        text = f"{verdict}\n{proof}" if proof else verdict
-        return Answer(label, probability, proof, example.story.entities, text)
+    def explain(self, batch: Sequence[Example], show_guess: bool = False) -> list[Answer]:
+        step, answers = self(batch), []
+        for number, (example, probabilities) in enumerate(zip(batch, step.answers.cpu().numpy(), strict=True)):
+            label, probability = self._label(example, probabilities)
+            verdict, proof = verdict_and_proof(step, number, 0 if show_guess else WEAKEST_STEP)
+            text = f"{verdict}\n{proof}" if proof else verdict
+            answers.append(Answer(label, probability, proof, example.story.entities, text))
+        return answers
 
     def initialise(self) -> None:
         initialise_rules(self.rules, self.config)
@@ -127,7 +131,7 @@ class DsrLm(Model):
         if example.hypothesis:
             holds = float(answers[self.program.numbers[example.hypothesis]])
             return ("true", holds) if holds > 0.5 else ("false", 1 - holds)
-        best = max(self.program.positive_relations, key=lambda relation: answers[relation])
+        best = max(self.program.asked, key=lambda relation: answers[relation])
         return self.program.relations[best] if answers[best] > 0 else NO_ANSWER, float(answers[best])
 
     def _relations_right(self, example: Example, facts: np.ndarray) -> int:

@@ -9,51 +9,52 @@ from dsrlm.reasoner.explain import Proof, best_proof
 WEAKEST_STEP = 0.05
 
 
-def verdict_and_proof(step: Step, weakest_step: float) -> tuple[str, str | None]:
-    """For a batch of one row. A proof with a step weaker than `weakest_step` counts as none."""
-    [example], program, answers = step.batch, step.program, step.answers[0].tolist()
+def verdict_and_proof(step: Step, row: int, weakest_step: float) -> tuple[str, str | None]:
+    """For one row of the batch. A proof with a step weaker than `weakest_step` counts as none."""
+    example, program, answers = step.batch[row], step.program, step.answers[row].tolist()
     if example.hypothesis:
         asked = program.numbers[example.hypothesis]
         holds = "true" if answers[asked] > 0.5 else "false"
-        verdict = f"{_claim(step, asked, *example.query)} is {holds} (probability {answers[asked]:.3g})"
+        verdict = f"{_claim(step, row, asked, *example.query)} is {holds} (probability {answers[asked]:.3g})"
         proved = program.negations.get(asked, asked)
-        if proof := _tree(step, proved, weakest_step):
+        if proof := _tree(step, row, proved, weakest_step):
             return verdict, proof
-        return f"{verdict}\nNo proof of {_claim(step, proved, *example.query)}, and the world is closed.", None
+        return f"{verdict}\nNo proof of {_claim(step, row, proved, *example.query)}, and the world is closed.", None
 
     subject, obj = example.queried_names
-    best = max(program.positive_relations, key=lambda relation: answers[relation])
-    if proof := _tree(step, best, weakest_step):
+    best = max(program.asked, key=lambda relation: answers[relation])
+    if proof := _tree(step, row, best, weakest_step):
         return f"{obj} is {subject}'s {program.relations[best]} (probability {answers[best]:.3g})", proof
     cause = f"no chain links them, or the best has a step below {weakest_step}"
     return f"No proof of what {obj} is to {subject}: {cause}.", None
 
 
-def _tree(step: Step, relation: int, weakest_step: float) -> str | None:
-    reasoner, likeliest = step.config.reasoner, not step.batch[0].hypothesis
-    proof = best_proof(step.program, step.problem, relation, reasoner.eval_provenance, reasoner.k, likeliest)
-    weights = step.selection.weights.flatten().tolist()
+def _tree(step: Step, row: int, relation: int, weakest_step: float) -> str | None:
+    reasoner, likeliest = step.config.reasoner, not step.batch[row].hypothesis
+    problem = step.problem.of_story(row)
+    proof = best_proof(step.program, problem, relation, reasoner.eval_provenance, reasoner.k, likeliest)
+    weights = problem.weights.detach().flatten().cpu().numpy()
     lines = []
     for margin, node, repeated in _outline(proof) if proof else ():
-        strength = node.value if node.rule is None else weights[node.rule]
+        strength = node.value if node.rule is None else float(weights[node.rule])
         if strength < weakest_step:
             return None
-        reason = "as above" if repeated else _reason(step, node, strength)
-        lines.append(f"{margin}{_claim(step, node.relation, node.subject, node.object)}  {reason}")
+        reason = "as above" if repeated else _reason(step, row, node, strength)
+        lines.append(f"{margin}{_claim(step, row, node.relation, node.subject, node.object)}  {reason}")
     return "\n".join(lines) or None
 
 
-def _claim(step: Step, relation: int, subject: int, obj: int) -> str:
-    entities = step.batch[0].story.entities
+def _claim(step: Step, row: int, relation: int, subject: int, obj: int) -> str:
+    entities = step.batch[row].story.entities
     return f"{step.program.relations[relation]}({entities[subject]}, {entities[obj]})"
 
 
-def _reason(step: Step, node: Proof, strength: float) -> str:
+def _reason(step: Step, row: int, node: Proof, strength: float) -> str:
     if node.rule is not None:
         return f"rule {strength:.3f}: {step.program.in_words(step.selection.clauses[node.rule])}"
     if step.config.model.backbone == "none":
         return "fact of the true graph"
-    sentences = step.extraction.source(step.batch[0].story, node.relation, node.subject, node.object)
+    sentences = step.extraction.source(row, step.batch[row].story, node.relation, node.subject, node.object)
     return f'fact {strength:.3f}: "{sentences}"' if sentences else f"fact {strength:.3f}"
 
 

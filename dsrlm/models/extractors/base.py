@@ -1,5 +1,6 @@
 """What all extractors share: reading windows, and adding up the odds of each pair's mentions."""
 
+import bisect
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -27,14 +28,16 @@ class Extraction(NamedTuple):
     pairs: Sequence[tuple[Place, Place]] = ()  # the (subject, object) mentions that were judged
     logits: Tensor = torch.zeros(0, 1)  # [pair, relation], against "no relation" at 0
 
-    def source(self, story: Story, relation: int, subject: int, obj: int) -> str:
-        """In a batch of one story, the sentences of the two mentions that gave a fact most of its odds."""
-        mentions = [n for n, (a, b) in enumerate(self.pairs) if (a.entity, b.entity) == (subject, obj)]
+    def source(self, row: int, story: Story, relation: int, subject: int, obj: int) -> str:
+        """The sentences of the two mentions that gave a fact most of its odds, in the story of that row."""
+        # Without attached stories, the pairs are in the order of their rows.
+        first, last = (bisect.bisect_left(self.pairs, own, key=lambda pair: pair[0].story) for own in (row, row + 1))
+        mentions = [n for n in range(first, last) if [place.entity for place in self.pairs[n]] == [subject, obj]]
         if not mentions:
             return ""
         strongest = max(mentions, key=lambda number: float(self.logits[number, relation]))
-        first, last = sorted(story.sentences()[place.sentence] for place in self.pairs[strongest])
-        return story.text[first[0] : last[1]].strip()
+        earlier, later = sorted(story.sentences()[place.sentence] for place in self.pairs[strongest])
+        return story.text[earlier[0] : later[1]].strip()
 
 
 class Pairs(NamedTuple):
@@ -64,12 +67,12 @@ class Extractor(nn.Module, ABC):
 
     def output_layer(self, width: int) -> nn.Linear:
         """From that many features to the logits."""
-        layer = nn.Linear(width, len(self.program.relations))
+        layer = nn.Linear(width, self.program.extracted)
         nn.init.constant_(layer.bias, INITIAL_LOGIT)
         return layer
 
     def forward(self, stories: Sequence[Story], attach: int = 1) -> Extraction:
-        size, relations = max(len(story.entities) for story in stories), len(self.program.relations)
+        size, relations = max(len(story.entities) for story in stories), self.program.extracted
         for story in stories:
             check_mentions(story, self.config.model.reach, relations)
         pairs, logits = self._judge(stories, attach)
@@ -86,7 +89,7 @@ class Extractor(nn.Module, ABC):
         windows = list(cut(stories, self.config.model.window, self.config.model.reach, attach))
         device = next(self.parameters()).device
         if not windows:
-            return [], torch.zeros(0, len(self.program.relations), dtype=torch.float64, device=device)
+            return [], torch.zeros(0, self.program.extracted, dtype=torch.float64, device=device)
         shares = (max(len(window.text) / CHARACTERS, len(window.pairs) / PAIRS) for window in windows)
         parts = list(pieces(windows, shares))
         logits = [recomputed(len(parts) > 1, device, self._logits, part) for part in parts]
@@ -100,7 +103,7 @@ class Extractor(nn.Module, ABC):
 
     def _logits(self, windows: Sequence[Window]) -> Tensor:
         pairs = self._read(windows)
-        logits, expected = self.logits(pairs), [len(pairs.subject), len(self.program.relations)]
+        logits, expected = self.logits(pairs), [len(pairs.subject), self.program.extracted]
         if list(getattr(logits, "shape", ())) != expected:
             found = list(logits.shape) if isinstance(logits, Tensor) else type(logits).__name__
             raise self.config.registry.chosen("extractor", self.config).mistake(

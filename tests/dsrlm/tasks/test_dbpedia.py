@@ -110,7 +110,7 @@ def test_it_learns_from_depth_0_and_reasons_deeper():
     trainer = trained(settings | {"optim.lm_lr": 5e-3, "optim.head_lr": 5e-3, "loss.sparsity": 0.01}, SMALL)
     rows = TASK.load_test(trainer.config.data).rows
     assert measure(trainer.model, "test", rows)["test/accuracy"] > 0.85
-    assert "rule 0." in trainer.model.explain(next(row for row in rows if row.k == 1)).proof
+    assert "rule 0." in trainer.model.explain([row for row in rows if row.k == 1])[0].proof
 
 
 def test_stated_rules_can_have_their_weights_learnt():
