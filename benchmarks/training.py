@@ -83,7 +83,7 @@ def compare(settings: Settings) -> Trainer:
     ours, plain = new_trainer(settings), new_trainer(settings | PLAIN)
     print(ours.config.model.backbone, ours.config.train.precision)
     dataset = ours.dataset
-    long = [row for row in dataset.val if row.k >= LONG_CHAIN]
+    long = [row for row in dataset.val if row.length >= LONG_CHAIN]
     long = long[: len(long) - len(long) % ours.config.train.batch_size]
     steps = [partial(Trainer.train_step, step=step) for step in range(ours.steps)]
     for task, rows in {"training, short": dataset.train, "training, long": long}.items():

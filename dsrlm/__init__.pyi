@@ -1,6 +1,7 @@
 from .api.config import Config as Config
 from .api.functions import fit as fit
 from .api.functions import load as load
+from .api.starter import init_project as init_project
 from .api.trained import TrainedModel as TrainedModel
 from .config.registry import Unused as Unused
 from .config.registry import register_extractor as register_extractor

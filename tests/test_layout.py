@@ -18,7 +18,7 @@ dsrlm.losses dsrlm.metrics
 dsrlm.plugins
 dsrlm.training
 dsrlm.api
-dsrlm.train dsrlm.predict dsrlm.reason
+dsrlm.init dsrlm.train dsrlm.evaluate dsrlm.predict dsrlm.reason
 harness.utils harness.spec
 harness.record
 harness.search harness.monitor

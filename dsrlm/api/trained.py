@@ -1,15 +1,23 @@
 """What `fit` and `load` give."""
 
-from collections.abc import Sequence
+import contextlib
+import os
+import sys
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import torch
 
-from dsrlm.api.questions import NER_MODEL, as_row
+from dsrlm.api import counting, files, scoring
+from dsrlm.api.questions import Entities, as_row
 from dsrlm.models.base import Answer, Model
+from dsrlm.models.pieces import story_pieces
 from dsrlm.training.integrity import read_metrics
+from dsrlm.training.loading import read_names, read_seen_rows
 from dsrlm.utils.errors import UserError, blaming_plugins, suggest
-from dsrlm.utils.process import borrowed_environment, borrowed_randomness
+from dsrlm.utils.process import borrowed_environment, borrowed_randomness, forget_files
+
+AnyPath = str | os.PathLike[str]
 
 
 class TrainedModel:
@@ -18,6 +26,7 @@ class TrainedModel:
         self.module = module  # the torch module, in evaluation mode
         self.config = module.config
         self.metrics = read_metrics(folder)
+        self._entities = Entities(self.config.task, read_names(folder))
 
     @property
     def rules(self) -> list[tuple[str, float]]:
@@ -32,11 +41,11 @@ class TrainedModel:
         *,
         relation: str | None = None,
         rules: Sequence[str] = (),
-        ner_model: str = NER_MODEL,
+        ner_model: str | None = None,
     ) -> Answer:
         """What `obj` is to `subject`; or, with a `relation`, whether that holds. `rules` hold in this story alone.
 
-        The story has every name in [brackets], or none, in which case `ner_model` finds them.
+        The story has every name in [brackets], or none. They are then found as in training, or else by a `ner_model`.
         """
         relations = self.module.program.relations
         if self.config.model.backbone == "none":
@@ -47,10 +56,73 @@ class TrainedModel:
             raise UserError(
                 f"a {self.config.model.kind} model takes no rules, and only its own task's kind of question"
             )
-        with borrowed_environment(), borrowed_randomness(), blaming_plugins(), torch.no_grad():
-            return self.module.explain([as_row(self.config, story, (subject, obj), relation, rules, ner_model)])[0]
+        with _answering():
+            row = as_row(self._entities.finder(ner_model), story, (subject, obj), relation, rules)
+            return self.module.explain([row])[0]
+
+    def predict_file(
+        self,
+        data: AnyPath,
+        *,
+        columns: str | None = None,
+        split: str | None = None,
+        ner_model: str | None = None,
+        verbose: bool = True,
+    ) -> Iterator[Answer]:
+        """An answer for each row of a table, in its order. The rows need no label. Progress goes to stderr."""
+        request = files.Request(Path(data).expanduser(), columns, split, labelled=False)
+        # A bar would be torn by answers on the same terminal.
+        with self._reading(request, ner_model, verbose, sys.stderr.isatty() and not sys.stdout.isatty()) as questions:
+            for batch in questions.batches:
+                with _answering():
+                    answers = [answer for piece in story_pieces(batch) for answer in self.module.explain(piece)]
+                yield from answers
+
+    def evaluate(
+        self,
+        data: AnyPath,
+        out: AnyPath | None = None,
+        *,
+        columns: str | None = None,
+        split: str | None = None,
+        ner_model: str | None = None,
+        verbose: bool = True,
+    ) -> scoring.Scores:
+        """The metrics on a table's rows. `out` gets metrics.json, predictions.csv and confusions.csv."""
+        if folder := (None if out is None else Path(out).expanduser()):
+            scoring.check_out(folder)
+        request = files.Request(Path(data).expanduser(), columns, split, labelled=True)
+        with self._reading(request, ner_model, verbose, sys.stderr.isatty()) as questions, _answering():
+            scores = scoring.score(self.module, questions.batches, read_seen_rows(self.folder), folder)
+        for note in scores.notes if verbose else ():
+            counting.say(note)
+        scores.notes[:0] = questions.notes
+        return scores
+
+    @contextlib.contextmanager
+    def _reading(
+        self, request: files.Request, ner_model: str | None, verbose: bool, as_bar: bool
+    ) -> Iterator[files.Questions]:
+        find = self._entities.finder(ner_model)
+        with contextlib.ExitStack() as stack:
+            if verbose:
+                counting.say(f"Reading {request.path}")
+            with _answering():
+                forget_files()
+                questions = stack.enter_context(files.reading(self.config, self.module.program, find, request))
+            if verbose:
+                for note in questions.notes:
+                    counting.say(note)
+                questions = questions._replace(batches=counting.counted(questions.batches, questions.rows, as_bar))
+            yield questions
 
     def __repr__(self) -> str:
         names = [name for name in ("val/accuracy", "test/accuracy") if name in self.metrics]
         scores = [f"{name} {self.metrics[name]:.4f}" for name in names]
         return f"<TrainedModel {self.config.model.kind} in {self.folder}: {', '.join(scores)}>"
+
+
+@contextlib.contextmanager
+def _answering() -> Iterator[None]:
+    with borrowed_environment(), borrowed_randomness(), blaming_plugins(), torch.no_grad():
+        yield

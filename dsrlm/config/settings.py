@@ -61,6 +61,19 @@ def anchor_paths(settings: Settings, folder: Path) -> Settings:
     return anchored
 
 
+def relative_paths(settings: Settings, folder: Path) -> Settings:
+    """Undoes `anchor_paths` for what lies within the folder."""
+
+    def relative(name: str) -> str:
+        if not (os.path.isabs(name) and Path(name).is_relative_to(folder)):
+            return name
+        # A folder named like `generated`, or like a CLUTRR split, would not be taken for one.
+        return f"./{Path(name).relative_to(folder)}".removesuffix("/.")
+
+    moved = {key: relative(value) for key, value in settings.items() if key in PATH_KEYS and isinstance(value, str)}
+    return settings | moved | ({PLUGINS: list(map(relative, settings[PLUGINS]))} if PLUGINS in settings else {})
+
+
 def _find(name: str, folder: Path) -> str | None:
     places = [base / os.path.expanduser(name) for base in (folder, Path.cwd())]
     return next((str(place.resolve()) for place in places if os.path.exists(place)), None)
@@ -95,6 +108,7 @@ def plugin_differences(before: Settings, after: Settings, registry: Registry) ->
     """A line for each setting that came or went with a release or a plugin's source, and matters."""
     # What results from before a setting existed ran with.
     implied: Settings = {"model.extractor": "mlp", "train.deterministic": False, "train.steps": None}
+    implied |= {"data.columns": None, "loss.log_sparsity": 0.0}
     for part in registry.parts.values():
         if part.from_plugin:
             implied |= {f"{part.section}.{name}": value for name, value in part.settings()}

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 from dsrlm.config.registry import Unused, register_loss
 from dsrlm.config.sections import Config, PartSettings
 from dsrlm.losses.paper import TINY, cross_entropy, without_extractor, without_learnt_templates
-from dsrlm.models.extractors.windows import mentions_by_sentence
 from dsrlm.reasoner.program import Program
 from dsrlm.tasks.base import Dataset, Example
 from dsrlm.utils.errors import UserError
@@ -68,7 +67,7 @@ def _stated_relations(
 ) -> Iterator[tuple[int, list[tuple[int, ...]]]]:
     """Each with the one or two (subject, object) that it may hold between. `numbers` are by lower-case name."""
     story = example.story
-    for (start, end), entities in zip(story.sentences(), mentions_by_sentence(story), strict=True):
+    for (start, end), entities in zip(story.sentences(), story.mentions_by_sentence(), strict=True):
         if len(set(entities)) != 2:
             continue
         words = [numbers[word] for word in WORD.findall(story.text[start:end].lower()) if word in numbers]
@@ -85,6 +84,21 @@ def sparsity(step: "Step") -> "Tensor":
     return step.facts.sum() / len(step.batch)
 
 
+@register_loss("log_sparsity", uses=(), unused=partial(without_extractor, key="loss.log_sparsity"))
+def log_sparsity(step: "Step") -> "Tensor":
+    """Minus the log probability that a story states no fact. Unlike `sparsity`, it still pulls on a fact near 1.
+
+    A reader that at first ignores a sentence's direction would otherwise keep the false fact for good.
+    """
+    return _against_facts(step.extraction.logits) / len(step.batch)
+
+
+def _against_facts(logits: "Tensor") -> "Tensor":
+    from torch.nn.functional import softplus
+
+    return softplus(logits.logsumexp(-1)).sum()
+
+
 def _no_strangers(config: Config) -> Iterator[Unused]:
     yield from without_extractor(config, "loss.distractor")
     for key, value in {"train.batch_size": 1, "model.reach": 0, "augment.attach": 1}.items():
@@ -95,13 +109,11 @@ def _no_strangers(config: Config) -> Iterator[Unused]:
 @register_loss("distractor", weight=1.0, uses=(), unused=_no_strangers)
 def distractor(step: "Step") -> "Tensor":
     """Facts between the people of different attached stories."""
-    from torch.nn.functional import softplus
-
     from dsrlm.utils.device import upload
 
     strangers = [number for number, (a, b) in enumerate(step.extraction.pairs) if a.story != b.story]
     logits = step.extraction.logits.index_select(0, upload(strangers, step.facts.device))
-    return softplus(logits.logsumexp(-1)).sum() / len(step.batch)
+    return _against_facts(logits) / len(step.batch)
 
 
 def _check_has_facts(config: Config, dataset: Dataset, test_rows: Sequence[Example]) -> None:

@@ -33,6 +33,7 @@ class Answer:
     proof: str | None  # None if the model gives none, or its best has a step so weak that the answer is a guess
     entities: tuple[str, ...]
     text: str
+    id: str = ""  # of its row, in a file
 
     def __str__(self) -> str:
         return self.text
@@ -97,7 +98,7 @@ def _in_words(example: Example, prediction: Prediction) -> Answer:
         text = f"{example.hypothesis}({subject}, {obj}) is {prediction.label}"
     if prediction.probability is not None:
         text += f" (probability {prediction.probability:.3g})"
-    return Answer(prediction.label, prediction.probability, None, example.story.entities, text)
+    return Answer(prediction.label, prediction.probability, None, example.story.entities, text, example.id)
 
 
 def finite(outputs: Tensor) -> Tensor:

@@ -136,7 +136,7 @@ def _add_clauses(program: Program, seen: _Seen, text: str, stated: bool) -> None
 
 def _slots(program: Program, seen: _Seen, template: str, text: str) -> list[Slot]:
     """From a text such as `p|q, r, S in family`."""
-    slots = []
+    slots: list[Slot] = []
     for slot in _split(text):
         named = re.fullmatch(r"([A-Z]\w*)\s+in\s+(.+)", slot)
         variable, listed = named.groups() if named else (None, slot)

@@ -83,7 +83,7 @@ Step = TableStep | BlockStep | JoinStep
 
 
 def _chains(first: Tensor, second: Tensor) -> Tensor:
-    """[story and w and x, i and j]: from w by the relation i of `first`, and then to x by the relation j of `second`."""
+    """[story and w and x, i and j]: from w by the relation i of `first`, then to x by the relation j of `second`."""
     stories, size, _, relations = first.shape
     chains = first.mT.reshape(stories, -1, size).bmm(second.flatten(2))
     return chains.view(stories, size, relations, size, -1).transpose(2, 3).reshape(stories * size * size, -1)

@@ -49,6 +49,11 @@ class Example(NamedTuple):
         return cls(id, k, story, story.pair(*query), label, graph)
 
     @property
+    def length(self) -> int:
+        """k, or 0 where that is not known."""
+        return self.k or 0
+
+    @property
     def queried_names(self) -> tuple[str, str]:
         return self.story.entities[self.query[0]], self.story.entities[self.query[1]]
 
@@ -170,7 +175,7 @@ def _check_rows(rows: Sequence[Example], dataset: Dataset | None = None) -> None
     """A test row may have a label that training never shows, so its labels are not checked."""
     for row in rows:
         if not isinstance(row, Example) or not isinstance(row.id, str) or type(row.k) not in (int, type(None)):
-            raise UnfitRows(f"gave {row!r:.100}, but a row is a dsrlm.Example with a text as its id and int or None as k")
+            raise UnfitRows(f"gave {row!r:.100}, but a row is a dsrlm.Example with a text as its id and an int as k")
         if dataset and row.label not in dataset.labels:
             raise UnfitRows(f"gave row {row.id} the label {row.label!r}, which is not among its dataset's labels")
 

@@ -20,7 +20,7 @@ class Custom(Task):
 
     def load(self, data: Data) -> Dataset:
         program = self.program(data)
-        (splits, names, notes), unread = self._table(data)
+        (splits, names, notes, _), unread = self._table(data)
         notes = [*unread, *notes, *check_ids(f"{data.path}, validation", splits["val"])]
         return Dataset(program, program.answers, splits["train"], splits["val"], notes=notes, names=names)
 

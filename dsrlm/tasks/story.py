@@ -1,5 +1,6 @@
 """A text with the places where it names its entities."""
 
+import bisect
 import functools
 import itertools
 import re
@@ -89,6 +90,14 @@ class Story(NamedTuple):
     def sentences(self) -> list[tuple[int, int]]:
         """Spans that cover the text. None ends inside a name."""
         return list(_sentences(self))
+
+    def mentions_by_sentence(self) -> list[list[int]]:
+        """The entities that each sentence names, with repeats."""
+        starts = [start for start, _ in self.sentences()]
+        named: list[list[int]] = [[] for _ in starts]
+        for mention in self.mentions:
+            named[bisect.bisect_right(starts, mention.start) - 1].append(mention.entity)
+        return named
 
 
 def check_length(text: str) -> None:

@@ -8,13 +8,14 @@ from typing import Any
 from dsrlm.config.sections import Config
 from dsrlm.config.settings import dump_config, effective
 from dsrlm.models.base import Model, Prediction
-from dsrlm.tasks.base import Example, TestSet, checksum
+from dsrlm.tasks.base import Dataset, Example, TestSet, checksum
+from dsrlm.tasks.overlap import fingerprints
 from dsrlm.training import tensor_stream
 from dsrlm.training.disk import Disk, Files
 from dsrlm.training.evaluation import measure, predict_all
 from dsrlm.training.hardware import device_name
 from dsrlm.training.identity import Identity, code_of
-from dsrlm.training.integrity import PLUGIN_FOLDER, VAL_PREDICTIONS, WEIGHTS, file_checksum
+from dsrlm.training.integrity import NAMES, PLUGIN_FOLDER, SEEN_ROWS, VAL_PREDICTIONS, WEIGHTS, file_checksum
 from dsrlm.training.trainer import Trainer
 from dsrlm.utils.digests import Code, code_id
 from dsrlm.utils.environment import environment
@@ -54,6 +55,8 @@ def export(trainer: Trainer, origin: Mapping[str, Any], disk: Disk | None = None
         **environment(),
     }
     texts = {**model.extra_files(), "metrics.json": as_json(metrics)}
+    if dataset.names:
+        texts[NAMES] = as_json(dataset.names.model_dump())
     return pack(model, trainer.config, {name: text.encode() for name, text in texts.items()}, about, disk)
 
 
@@ -79,15 +82,18 @@ def validate(model: Model, rows: Sequence[Example], files: Files) -> Files:
     return _with_run_file({VAL_PREDICTIONS: answers.encode()}, read_json(files, "run.json"))
 
 
-def test(model: Model, test_set: TestSet, files: Files) -> Files:
+def test(model: Model, dataset: Dataset, test_set: TestSet, files: Files) -> Files:
     """The files that a test adds or changes."""
     rows = test_set.rows
     predictions = predict_all(model, rows)
     pairs = list(zip(rows, predictions, strict=True))
     metrics = {**read_json(files, "metrics.json"), **measure(model, "test", rows, predictions), **test_set.metrics}
     texts = {"predictions.csv": _answers(rows, predictions), "metrics.json": as_json(metrics)}
+    # By these, a later evaluation can tell the rows that the model has seen.
+    seen = {"train": fingerprints(dataset.train), "val": fingerprints(dataset.val)}
+    texts[SEEN_ROWS] = json.dumps({split: sorted(key.hex() for key in keys) for split, keys in seen.items()})
     if model.has_proofs:
-        wrong = sorted((row for row, prediction in pairs if prediction.label != row.label), key=lambda row: row.k or 0)
+        wrong = sorted((row for row, prediction in pairs if prediction.label != row.label), key=lambda row: row.length)
         shown = wrong[:: max(1, len(wrong) // EXPLAINED_FAILURES)][:EXPLAINED_FAILURES]
         proofs = [model.explain([row], show_guess=True)[0].text for row in shown]
         texts["failures.json"] = as_json(

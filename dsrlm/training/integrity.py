@@ -17,6 +17,7 @@ from dsrlm.utils.files import csv_rows, read_mapping, read_text
 
 WEIGHTS = "weights.safetensors"
 VAL_PREDICTIONS = "val_predictions.csv"
+NAMES, SEEN_ROWS = "names.json", "seen_rows.json"
 PLUGIN_FOLDER = "plugins/"
 RULE_FILES = ("program.dsr", "rules.csv", "first_rules.csv")
 

@@ -1,6 +1,8 @@
 """A trained model, from its folder."""
 
+import json
 from pathlib import Path
+from typing import Any
 
 from dsrlm.config.sections import Config
 from dsrlm.config.settings import PLUGINS, read_settings
@@ -8,13 +10,16 @@ from dsrlm.models.base import Model
 from dsrlm.plugins.loading import schema_of
 from dsrlm.plugins.source import PluginSource, read_file
 from dsrlm.tasks.base import Dataset
+from dsrlm.tasks.overlap import Fingerprints
+from dsrlm.tasks.table.names import Names
 from dsrlm.training import data, identity, tensor_stream
 from dsrlm.training.disk import Pieces, read_pieces
 from dsrlm.training.hardware import for_evaluation_here
-from dsrlm.training.integrity import PLUGIN_FOLDER, WEIGHTS, file_checksum, read_metrics, read_run
+from dsrlm.training.integrity import NAMES, PLUGIN_FOLDER, SEEN_ROWS, WEIGHTS, file_checksum, read_metrics, read_run
 from dsrlm.training.progress import SCORE
 from dsrlm.training.trainer import build_model
 from dsrlm.utils.errors import UserError
+from dsrlm.utils.files import read_text
 
 
 def find_training(folder: Path) -> Path:
@@ -54,6 +59,24 @@ def with_weights(config: Config, weights: Pieces, dataset: Dataset) -> Model:
     except (ValueError, RuntimeError) as error:
         raise UserError(f"{WEIGHTS} is damaged, or does not fit the config beside it: {error}") from None
     return model.to(config.train.device).eval()
+
+
+def read_names(folder: Path) -> Names | None:
+    """What found the entities of its training's stories, if they had no brackets."""
+    content = _stored_json(folder, NAMES)
+    return Names.model_validate(content) if content else None
+
+
+def read_seen_rows(folder: Path) -> dict[str, Fingerprints]:
+    """By their split. Only a training that was tested has them."""
+    return {split: frozenset(map(bytes.fromhex, keys)) for split, keys in _stored_json(folder, SEEN_ROWS).items()}
+
+
+def _stored_json(folder: Path, name: str) -> dict[str, Any]:
+    if name not in read_run(folder).get("files", {}) and not (folder / name).exists():
+        return {}
+    _check_whole(folder, name)
+    return dict(json.loads(read_text(folder / name)))
 
 
 def _stored_config(folder: Path, trust_plugins: bool) -> Config:

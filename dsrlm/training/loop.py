@@ -76,7 +76,7 @@ def _train(config: Config, spec: TrialSpec, on_step: OnStep) -> Iterator[TrialRe
     if spec.lists_validation:
         files |= folder.validate(trainer.model, spec.dataset.val, files)
     if spec.test_set:
-        files |= folder.test(trainer.model, spec.test_set, files)
+        files |= folder.test(trainer.model, spec.dataset, spec.test_set, files)
     yield TrialResult("complete", trainer.reports[-1], settings, about, trainer.best_rules, files=files)
 
 
@@ -100,7 +100,7 @@ def _test(config: Config, spec: TrialSpec) -> TrialResult:
     model = loading.with_weights(config, spec.disk.read(spec.disk.folder / WEIGHTS), spec.dataset)
     run = folder.read_json(spec.trained, "run.json") | folder.origin(config, spec.identity, spec.codes)
     files = folder.pack(model, config, spec.trained, run, spec.disk)
-    return TrialResult("complete", files=files | folder.test(model, spec.test_set, files))
+    return TrialResult("complete", files=files | folder.test(model, spec.dataset, spec.test_set, files))
 
 
 def _checked_config(spec: TrialSpec) -> Config:

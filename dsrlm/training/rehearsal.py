@@ -45,4 +45,4 @@ def rehearse(config: Config) -> None:
             raise
         places = "; ".join(part.where for part in active_parts(config) if part.from_plugin)
         raise PluginError(f"{places}: the first step failed, with these parts: {error}") from error
-    folder.test(trainer.model, TestSet(few), folder.export(trainer, {}))
+    folder.test(trainer.model, trainer.dataset, TestSet(few), folder.export(trainer, {}))

@@ -34,6 +34,16 @@ class Parser(argparse.ArgumentParser):
             "--accept-changed-code", action="store_true", help="go on although the stored results came from other code"
         )
 
+    def add_columns_option(self) -> None:
+        self.add_argument("--columns", metavar="OURS=YOURS,...", help="which is which, as in story=text,label=answer")
+
+    def add_model_options(self) -> None:
+        """For a command that puts a trained model to work."""
+        self.add_columns_option()
+        self.add_argument("--split", help="the rows to read: train, val, test or all")
+        self.add_argument("--ner-model", metavar="NAME", help="finds people's names where they have no brackets")
+        self.add_argument("--trust-plugins", action="store_true", help="run the plugins that the folder holds")
+
     def error(self, message: str) -> NoReturn:
         stray = message.partition("unrecognized arguments: ")[2].split()
         if assignments := [word.lstrip("+") for word in stray if "=" in word and not word.startswith("-")]:

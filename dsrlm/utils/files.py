@@ -106,24 +106,24 @@ def json_objects(file: IO[bytes], source: object, report: Report | None = None) 
 
 def csv_rows(text: str, source: object, required: Sequence[str]) -> Iterator[tuple[int, dict[str, str]]]:
     """The rows that are not blank, by lower-case column name, with the numbers a spreadsheet shows."""
-    return _csv_rows(io.StringIO(text, newline=""), source, required, None)
+    return _csv_rows(io.StringIO(text, newline=""), source, required, None, required)
 
 
 def csv_file_rows(
-    path: Path, required: Sequence[str], report: Report | None = None
+    path: Path, required: Sequence[str], report: Report | None = None, sought: Sequence[str] = ()
 ) -> Iterator[tuple[int, dict[str, str]]]:
-    """Streams what `csv_rows` gives."""
+    """Streams what `csv_rows` gives. Columns that are `sought` tell the delimiter too, but may be missing."""
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
-            yield from _csv_rows(file, path, required, report)
+            yield from _csv_rows(file, path, required, report, [*required, *sought])
     except UnicodeDecodeError:
         raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
 
 
 def _csv_rows(
-    file: IO[str], source: object, required: Sequence[str], report: Report | None
+    file: IO[str], source: object, required: Sequence[str], report: Report | None, sought: Sequence[str]
 ) -> Iterator[tuple[int, dict[str, str]]]:
-    delimiter = _delimiter(file.read(HEADER_CHARACTERS), required)
+    delimiter = _delimiter(file.read(HEADER_CHARACTERS), sought)
     file.seek(0)
     rows = _csv_cells(file, source, delimiter)
     first, names = next(rows, (1, []))
@@ -153,12 +153,12 @@ def column_name(name: str) -> str:
     return "_".join(name.lower().split())
 
 
-def _delimiter(opening: str, required: Sequence[str]) -> str:
+def _delimiter(opening: str, sought: Sequence[str]) -> str:
     """The one that parts the header's names. Cells, which may hold any of them, have no say."""
 
     def names_found(delimiter: str) -> int:
         cells = re.split(f"[{delimiter}\r\n]", opening)
-        return len({column_name(cell.replace('"', "")) for cell in cells}.intersection(required))
+        return len({column_name(cell.replace('"', "")) for cell in cells}.intersection(sought))
 
     return max(",;\t", key=names_found)
 

@@ -122,7 +122,7 @@ class Study:
     def export(self, path: str | os.PathLike[str] = "best.yaml") -> Path:
         """Writes `best_config` to a file."""
         file = user_path(os.fspath(path))
-        write_atomically(file, self._exported())
+        write_atomically(file, self._exported(file.parent.resolve()))
         return file
 
     def missing_files(self) -> list[Path]:
@@ -136,14 +136,14 @@ class Study:
         # Read again, or an old Study would replace the report of a later run.
         return write_report(Record(self.folder))
 
-    def _exported(self) -> str:
+    def _exported(self, folder: Path | None = None) -> str:
         best = self.best_trial
         if edited_plugins(self._record, best):
             copy = self._record.folder_of(best) / "plugins"
             warnings.warn(
                 f"the plugins have been edited since trial {best.number} ran. It ran those in {copy}.", stacklevel=3
             )
-        return exported(self._record, best)
+        return exported(self._record, best, folder)
 
     def __repr__(self) -> str:
         trials = self._record.select("trial")

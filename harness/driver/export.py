@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from dsrlm.config.settings import PATH_KEYS, PLUGINS, Settings, dump_settings
+from dsrlm.config.settings import PATH_KEYS, PLUGINS, Settings, dump_settings, relative_paths
 from dsrlm.plugins.source import read_source
 from dsrlm.training.identity import of_plugins, plugins_differ
 from dsrlm.utils.errors import UserError
@@ -25,12 +25,15 @@ def settings_of(record: Record, job: Job) -> Settings:
     return record.metadata.arms[job.arm].relocated(job)
 
 
-def exported(record: Record, job: Job) -> str:
-    """The trial's whole config, for any device: bf16 that `auto` chose would crawl on hardware without it."""
+def exported(record: Record, job: Job, folder: Path | None = None) -> str:
+    """The trial's whole config, for any device: bf16 that `auto` chose would crawl on hardware without it.
+
+    For a file in `folder`, the paths within that are relative, so that they can move together.
+    """
     settings = {**settings_of(record, job), "train.device": "auto"}
     if record.metadata.arms[job.arm].signature.get("train.precision") == "auto":
         settings["train.precision"] = "auto"
-    return dump_settings(settings)
+    return dump_settings(relative_paths(settings, folder) if folder else settings)
 
 
 def edited_plugins(record: Record, job: Job) -> bool:

@@ -45,7 +45,7 @@ def all_figures(findings: Findings) -> dict[str, dict[str, bytes] | None]:
     estimated = [(*term, None) for term in findings.estimates.terms] if findings.estimates else []
     with matplotlib.rc_context(STYLE):  # type: ignore[arg-type]
         figures = {
-            "accuracy": accuracy_by_k(findings) if findings.ours else None,
+            "accuracy": accuracy_by_k(findings) if findings.ours and findings.ours[0].per_k else None,
             "confusion": confusion(findings.ours[0]) if findings.ours else None,
             "forest": forest(arms, "difference from the base, points of accuracy") if arms else None,
             "effects": forest(effects, effects_label, main_effects) if effects else None,

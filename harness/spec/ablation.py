@@ -7,12 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from dsrlm.config.sections import Config
-from dsrlm.config.settings import Settings, anchor_paths, effective, flatten
-from dsrlm.plugins.loading import read_config
+from dsrlm.config.settings import Settings, anchor_paths, flatten
 from dsrlm.utils.errors import UserError, in_context, suggest
 from harness.spec.grid import Design, Grid, changes, combinations, written
 from harness.spec.plan import Arm, Plan
-from harness.spec.planning import beside, check_effects, plan_base, plan_of, seeds_of
+from harness.spec.planning import check_effects, plan_base, plan_of, seeds_of, stored_base
 from harness.spec.resources import Capacity
 from harness.spec.schema import BASE, AblationSpec
 from harness.spec.space import FIXED_KEYS, SEED, parse_space, value_of
@@ -24,8 +23,7 @@ MAX_NAME_BYTES = 80
 def plan_ablation(
     spec: AblationSpec, folder: Path, overrides: Settings, capacity: Capacity, only: Sequence[str] = ()
 ) -> Plan:
-    stored = effective(read_config(beside(folder, spec.base_from))) if spec.base_from else {}
-    base, resources, grid = plan_base(spec, stored, folder, overrides, capacity, spec.grid)
+    base, resources, grid = plan_base(spec, stored_base(spec, folder), folder, overrides, capacity, spec.grid)
     _check_names(list(spec.arms))
     _check_search(spec, base, overrides)
 

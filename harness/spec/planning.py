@@ -42,7 +42,7 @@ def planner(
 
 
 def plan_sweep(spec: Spec, folder: Path, overrides: Settings, capacity: Capacity) -> Plan:
-    base, resources, _ = plan_base(spec, {}, folder, overrides, capacity)
+    base, resources, _ = plan_base(spec, stored_base(spec, folder), folder, overrides, capacity)
     if "seed_share" in spec.search.model_fields_set and spec.search.seed_share and SEED in base.space:
         raise UserError(f"search.seed_share has no effect where the space searches {SEED}. Remove one.")
     if (patience := spec.search.patience) and patience >= spec.search.trials:
@@ -73,6 +73,10 @@ def seeds_of(seeds: int | list[int], base: Arm) -> Sequence[int]:
     if isinstance(seeds, list) and len(set(seeds)) < len(seeds):
         raise UserError("seeds: a seed stands twice")
     return range(first, first + seeds) if isinstance(seeds, int) else seeds
+
+
+def stored_base(spec: Spec, folder: Path) -> Settings:
+    return effective(read_config(beside(folder, spec.base_from))) if spec.base_from else {}
 
 
 def plan_base(

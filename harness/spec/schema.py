@@ -37,6 +37,7 @@ class ResourceRequest(Section):
 
 class Spec(Section):
     name: Annotated[str, Field(min_length=1, max_length=100)]
+    base_from: Name | None = None
     base: dict[str, Any] = {}
     space: dict[str, Any] | None = None
     start_from: list[Any] = []  # points, and at most one folder
@@ -55,7 +56,6 @@ class SweepSpec(Spec):
 
 
 class AblationSpec(Spec):
-    base_from: Name | None = None
     seeds: Count | Annotated[list[Seed], Field(min_length=1)] = 3
     arms: dict[str, dict[str, Any]] = {}
     grid: dict[str, Any] | None = None

@@ -49,7 +49,8 @@ def _check_reasoner(config: Config, program: Program, split: str, rows: Sequence
     elif config.model.backbone == "none":
         facts = max(len(row.facts) for row in rows)
     else:
-        facts = program.extracted * min(size * (size - 1), max(most_pairs(row.story, config.model.reach) for row in rows))
+        pairs = max(most_pairs(row.story, config.model.reach) for row in rows)
+        facts = program.extracted * min(size * (size - 1), pairs)
     load = Load(size, relations, shapes, not stated, facts)
     with in_context(f"{split} row {largest.id}"):
         load.check(provenance, config.reasoner.k, training, f"reasoner.{key}")

@@ -99,7 +99,7 @@ class DsrLm(Model):
             label, probability = self._label(example, probabilities)
             verdict, proof = verdict_and_proof(step, number, 0 if show_guess else WEAKEST_STEP)
             text = f"{verdict}\n{proof}" if proof else verdict
-            answers.append(Answer(label, probability, proof, example.story.entities, text))
+            answers.append(Answer(label, probability, proof, example.story.entities, text, example.id))
         return answers
 
     def initialise(self) -> None:

@@ -74,21 +74,12 @@ def _best_centred(a: Place, b: Place, openings: Sequence[int], size: int) -> int
     return max((min(a.line - opening, opening + size - 1 - b.line), opening) for opening in openings)[1]
 
 
-def mentions_by_sentence(story: Story) -> list[list[int]]:
-    """The entities that each sentence names, with repeats."""
-    starts = [start for start, _ in story.sentences()]
-    named: list[list[int]] = [[] for _ in starts]
-    for mention in story.mentions:
-        named[bisect.bisect_right(starts, mention.start) - 1].append(mention.entity)
-    return named
-
-
 def count_pairs(story: Story, reach: int, neighbours: int = 0) -> int:
     """The ordered pairs of mentions within reach, which is at least as many as are judged.
 
     The mentions near its ends also pair with those of attached neighbours, which are taken to be like it.
     """
-    counts = [len(named) for named in mentions_by_sentence(story)]
+    counts = [len(named) for named in story.mentions_by_sentence()]
     before = [0, *itertools.accumulate(counts)]
     near_ends = min(before[-1], sum(counts[:reach]) + sum(counts[::-1][:reach]))
     own = sum(count * (count - 1 + 2 * (before[n] - before[max(0, n - reach)])) for n, count in enumerate(counts))

@@ -34,7 +34,7 @@ def read_split(location: str, split: str) -> Split:
         return _training(files, notes)
     rows = [row for path in files for row in files[path]]
     notes += check_ids(f"the test files of {location}", rows)
-    lengths = {row.k for row in rows}
+    lengths = {row.length for row in rows}
     if not source.listed and (gaps := sorted(set(range(min(lengths), max(lengths))) - lengths)):
         notes.append(f"The test has no rows with k = {', '.join(map(str, gaps))}. Is a file missing from {location}?")
     return Split(rows, notes=notes)
@@ -67,7 +67,7 @@ def _misnamed(files: Files) -> Iterator[str]:
     """Notes on files whose rows are not what their names promise."""
     owners: dict[object, Path] = {}
     for path, rows in files.items():
-        lengths = {row.k for row in rows}
+        lengths = {row.length for row in rows}
         tasks = TASK_IN_NAME.findall(path.name)
         if absent := sorted({k for _, k in tasks if int(k) not in lengths}):
             yield f"{path} has no rows with k = {', '.join(absent)}, though its name says so."

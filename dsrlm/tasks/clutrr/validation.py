@@ -163,7 +163,7 @@ def _try_chain(
     chain = rng.choice(held)
     for _ in range(100):
         part = rng.choice(held)
-        if chain.k + part.k > k or chain.k + part.k == k - 1:
+        if chain.length + part.length > k or chain.length + part.length == k - 1:
             continue
         for first, second in itertools.permutations((chain, part)):
             label = compositions.get((first.label, second.label))
@@ -189,7 +189,7 @@ def _join(first: Example, second: Example, label: str) -> Example:
     placeholders = tuple(map(str, range(len(genders))))
     return Example(
         id=f"{first.id}+{second.id}",
-        k=first.k + second.k,
+        k=first.length + second.length,
         story=Story(f"{first.story.text} {second.story.text}", placeholders, first.story.mentions + mentions),
         query=(first.query[0], number[second.query[1]]),
         label=label,

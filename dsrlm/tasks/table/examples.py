@@ -14,14 +14,15 @@ from dsrlm.utils.errors import UserError, suggest
 MOST_COUNTED_NAMES, SHOWN_NAMES = 10_000, 8
 
 Finder = Callable[[str, Sequence[str]], Story]  # from a story and its queried names
+Relation = Callable[[str], str]  # that a word stands for
 
 
-def bracketed(row: Row) -> Story | None:
+def bracketed(text: str, queried: Sequence[str]) -> Story | None:
     """Brackets around neither queried name mean something else, as in "[sic]"."""
-    if "[" not in row.story:
+    if "[" not in text:
         return None
-    story = Story.from_brackets(row.story)
-    return story if story.names(row.subject) or story.names(row.object) else None
+    story = Story.from_brackets(text)
+    return story if any(map(story.names, queried)) else None
 
 
 def label_key(label: str) -> str:
@@ -42,11 +43,7 @@ def relation_of(word: str, relations: tuple[str, ...]) -> str:
 
 
 class Examples:
-    """`label_of` and `fact_of` give the relation that a word stands for."""
-
-    def __init__(
-        self, find: Finder, label_of: Callable[[str], str], fact_of: Callable[[str], str], problems: Problems
-    ) -> None:
+    def __init__(self, find: Finder, label_of: Relation, fact_of: Relation, problems: Problems) -> None:
         self.find, self.label_of, self.fact_of, self.problems = find, label_of, fact_of, problems
         self.absent = Places()  # the rows whose story lacks a queried name
         self.count = self._without_k = self._without_facts = 0
@@ -64,7 +61,7 @@ class Examples:
                     yield self._example(row, label)
 
     def _example(self, row: Row, label: str) -> Example:
-        if not (story := bracketed(row)):
+        if not (story := bracketed(row.story, (row.subject, row.object))):
             if row.subject.lower() == row.object.lower():
                 raise UserError(f"the query names {row.subject} twice. It must name two entities.")
             story = self.find(row.story, (row.subject, row.object))

@@ -73,7 +73,7 @@ class Names(BaseModel):
     @classmethod
     def learn(cls, questions: Iterable[tuple[str, str, str]]) -> "Names":
         """From each story with its two queried names."""
-        stories, asked = {}, set()
+        stories, asked = {}, set[tuple[str, ...]]()
         for text, *names in questions:
             stories[text] = story = Words.of(_composed(text))
             asked.update(tuple(story.spelling(name)) for name in names)

@@ -51,10 +51,10 @@ def parse_columns(text: str | None) -> dict[str, str]:
     return columns
 
 
-def first_keys(path: Path) -> set[str]:
-    """A file's columns, as its first row has them; or none, if it is no table."""
+def first_keys(path: Path, sought: Sequence[str]) -> set[str]:
+    """The columns of a file's first row; or none, if it is no table."""
     try:
-        rows = json_lines(path) if _is_json(path) else csv_file_rows(path, ())
+        rows = json_lines(path) if _is_json(path) else csv_file_rows(path, (), sought=sought)
         return {column_name(key) for _, fields in itertools.islice(rows, 1) for key in fields}
     except UserError:
         return set()

@@ -33,7 +33,7 @@ def split_rows(rows: Sequence[Row], seed: int) -> tuple[dict[str, list[Row]], li
         held = set(sorted(by_story, key=lambda story: hashlib.sha256(f"{name}{salt}{story}".encode()).digest())[:size])
         splits[name] = [row for row in splits["train"] if stories[row.story] in held]
         splits["train"] = [row for row in splits["train"] if stories[row.story] not in held]
-        notes.append(f"The data has no {SPLIT_WORDS[name]} rows, so the {len(splits[name]):,} of {size:,} stories are.")
+        notes.append(f"No row is marked for {SPLIT_WORDS[name]}, so those of {size:,} stories are held out.")
     return splits, notes
 
 

@@ -18,10 +18,15 @@ class Table(NamedTuple):
     splits: dict[str, list[Example]]
     names: Names | None  # None if every story has brackets
     notes: list[str]
+    entities_note: str  # among the notes, unless every story has brackets
 
 
 def read_table(
-    files: Sequence[TableFile], columns: Columns, seed: int, label_of: Callable[[str], str], fact_of: Callable[[str], str]
+    files: Sequence[TableFile],
+    columns: Columns,
+    seed: int,
+    label_of: Callable[[str], str],
+    fact_of: Callable[[str], str],
 ) -> Table:
     """Refuses it with all its problems at once."""
     problems = Problems()
@@ -42,12 +47,12 @@ def read_table(
     made = {name: list(examples.of(own)) for name, own in splits.items()}
     problems.refuse_any()
     examples.check_names()
-    found = [] if is_marked else [examples.entities_note]
-    return Table(made, None if is_marked else names, [*reader.notes, *found, *examples.notes, *cuts])
+    notes = [*reader.notes, *(() if is_marked else [examples.entities_note]), *examples.notes, *cuts]
+    return Table(made, None if is_marked else names, notes, examples.entities_note)
 
 
 def _is_marked(row: Row) -> bool:
     try:
-        return bracketed(row) is not None
+        return bracketed(row.story, (row.subject, row.object)) is not None
     except UserError:
         return True  # it is too large, which is told with its place when the row is made
