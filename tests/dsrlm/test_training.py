@@ -17,7 +17,7 @@ from dsrlm.training import checkpoint
 from dsrlm.training.evaluation import predict_all
 from dsrlm.training.loading import load_model
 from dsrlm.utils.errors import UserError
-from tests.helpers import DEFAULTS, ROOT, SMALL, build, read_csv, run, trained, trainer_for
+from tests.helpers import DEFAULTS, ROOT, SMALL, build, get_task, read_csv, run, trained, trainer_for
 
 LSTM = {"model.backbone": "bilstm", "model.hidden": 64, "optim.lm_lr": 5e-3, "optim.head_lr": 5e-3}
 
@@ -77,7 +77,7 @@ def test_plain_names_are_found_by_a_ner_model():
 
     if not isinstance(try_to_load_from_cache(questions.NER_MODEL, "model.safetensors"), str):
         pytest.skip(f"needs {questions.NER_MODEL} in the model cache")
-    story = questions.find_people(
+    story = questions.Entities(get_task("custom"), None).people(
         "Mary took her son Guillermo to Paris. Guillermo's sister Ann stayed.", ["Mary", "Ann"], questions.NER_MODEL
     )
     assert [story.entities[mention.entity] for mention in story.mentions] == ["Mary", "Guillermo", "Guillermo", "Ann"]

@@ -47,7 +47,9 @@ class Problems:
     def add(self, place: Place, message: str) -> None:
         if message not in self._of_rows and len(self._of_rows) >= MOST_MESSAGES:
             message = "further problems"
-        self._of_rows.setdefault(message, Places()).add(place)
+        places = self._of_rows.setdefault(message, Places())
+        if place not in places.first[-1:]:
+            places.add(place)
 
     @contextlib.contextmanager
     def at(self, place: Place | None = None) -> Iterator[None]:

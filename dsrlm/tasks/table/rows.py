@@ -81,7 +81,7 @@ class RowReader:
                 for count, (number, fields) in enumerate(self._records(file.path), start=1):
                     place = Place(file.path, number)
                     with self.problems.at(place):
-                        yield self._row(place, self._ours(file.path, fields), f"{prefix}{count}", file.split)
+                        yield self._row(place, self._ours(file, fields), f"{prefix}{count}", file.split)
                 if not count:
                     raise UserError(f"{file.path} has no rows")
 
@@ -95,21 +95,23 @@ class RowReader:
         except MissingColumn as error:
             raise UserError(f"{error}. {MAPPING_HINT}") from None
 
-    def _ours(self, file: Path, fields: Mapping[str, Any]) -> dict[str, Any]:
+    def _ours(self, file: TableFile, fields: Mapping[str, Any]) -> dict[str, Any]:
         """The cells that we read, under our names. A misspelt column is refused, as its values would be lost."""
         theirs = {column_name(key): value for key, value in fields.items()}
-        if len(theirs) < len(fields):
-            raise UserError("two keys differ only in their case or spaces")
-        known = JSON_KEYS if _is_json(file) else COLUMNS
+        # A file's name goes before a column split.
+        known = [name for name in (JSON_KEYS if _is_json(file.path) else COLUMNS) if name != "split" or not file.split]
         # A column that stands in for one of ours, as when subject and object are swapped, is not also itself.
         wanted = {name: name for name in known if name not in self.columns.values()} | dict(self.columns)
+        keys = Counter(map(column_name, fields))
+        if twice := [key for key in wanted.values() if keys[key] > 1]:
+            raise UserError(f"the key {twice[0]} stands twice")
         cells = {name: theirs.pop(key) for name, key in wanted.items() if key in theirs}
-        if "subject" not in cells and "object" not in cells and "query" in cells:
+        if "query" in cells and not {"subject", "object"} <= cells.keys():
             if not isinstance(cells["query"], list) or len(cells["query"]) != 2:
                 raise UserError('query must be a pair of names, such as ["Ann", "Eve"]')
             cells["subject"], cells["object"] = cells["query"]
 
-        unused = self._unused.setdefault(file, set())
+        unused = self._unused.setdefault(file.path, set())
         for key in filter(None, theirs.keys() - unused):
             absent = [name for name in known if name not in cells and name != "query"]
             if meant := [name for name in absent if is_slip(key, name)]:

@@ -8,12 +8,14 @@ import pytest
 
 from dsrlm.config.sections import Data
 from dsrlm.utils.errors import UserError
+from dsrlm.utils.process import forget_files
 from tests.dsrlm.tasks import samples
 from tests.helpers import get_task
 
 
 def load(path, task="clutrr", **settings):
     own = {"clutrr": {"eval_rows": 4}, "custom": {"program": samples.PROGRAM}, "dbpedia": {}}[task]
+    forget_files()
     data = Data(task=task, path=str(path), **own, **settings)
     dataset = get_task(task).dataset(data)
     return dataset, get_task(task).test_set(data, dataset)
@@ -148,7 +150,7 @@ def test_a_custom_folder_says_what_it_leaves_out_or_repeats(tmp_path):
     samples.write_lines(tmp_path / "more.jsonl", samples.custom_rows("more"))
     (tmp_path / "train.jsonl").rename(tmp_path / "Train.JSONL")
     said = notes(tmp_path, "custom")
-    for part in ("more.jsonl is not read", "not used: edges", "1 of the 13 rows have no facts", "an earlier one"):
+    for part in ("more.jsonl is not read", "not used: edges", "1 of the 37 rows have no facts", "an earlier one"):
         assert part in said
     assert load(tmp_path, "custom")[1].metrics["test/duplicate_rows"] == 1
     copy(tmp_path / "more.jsonl", tmp_path / "train.jsonl")
