@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 FIRST_NAMES = "Ada Bruno Carla Dmitri Elif Farid Greta Hugo Imani Jonas Keiko Luca Mina Noor Oskar Priya Rosa Tariq"
 LAST_NAMES = "Abara Berg Costa Duval Engel Fox Gray Horvat Ito Jansen Klein Lopez Meyer Novak Okafor Park Reyes Silva"
+NUMBERS = "zero one two three four five six seven eight nine ten eleven"
 SYLLABLES = "ba dor el fin gar hu is ko lam mer nu os pel ri sto tur va wen"
 
 
@@ -100,6 +101,32 @@ DOMAINS = {
         {grade: f"grade {grade + 1}" for grade in range(4)},
         min,
         coined,
+    ),
+    # Twelve labels, so that each of their 144 pairs has about three training rows of two steps.
+    "pitches": Domain(
+        {
+            steps: (
+                f"{{b}} sounds {word} semitones above {{a}}.",
+                f"Raise {{a}} by {word} frets and you hear {{b}}.",
+                f"{{a}} lies {word} keys under {{b}}.",
+            )
+            for steps, word in enumerate(NUMBERS.split())
+        },
+        {steps: f"iv{steps}" for steps in range(12)},
+        lambda first, second: (first + second) % 12,
+        coined,
+    ),
+    # All four functions of one bit. No setting was chosen with this domain in sight.
+    "relays": Domain(
+        {
+            (0, 1): ("Whatever {a} shows, {b} shows too.", "The lamp of {b} follows that of {a}."),
+            (1, 0): ("When {a} lights up, {b} goes dark, and the other way round.", "{b} does what {a} does not."),
+            (0, 0): ("The wire from {a} to {b} is cut.", "No signal of {a} ever gets to {b}."),
+            (1, 1): ("A short keeps {b} lit in spite of {a}.", "{a} cannot switch {b} off."),
+        },
+        {(0, 1): "BUF", (1, 0): "INV", (0, 0): "GND", (1, 1): "VCC"},
+        lambda first, second: tuple(second[bit] for bit in first),
+        lambda rng: f"relay {rng.choice('kmqx')}{rng.randrange(1000)}",
     ),
 }
 

@@ -37,6 +37,7 @@ def test_the_example_plugin_is_swept_exported_ablated_and_logged(swept):
     assert len((ROOT / "examples/plugin/idea.py").read_text().splitlines()) < 60
     study = harness.load_study(swept / "runs/idea")
     assert study.best_config["plugins"] == [str(swept / "idea.py")]
+    assert "- ./idea.py" in (swept / "best.yaml").read_text()
     assert study.best_config["model"]["rank"] == study.optuna.best_params["model.rank"]
     assert [row["arm"] for row in read_csv(swept / "runs/idea-ablation/arms.csv")] == ["base", "no_entropy", "mlp"]
     runs = mlflow_runs(swept, "idea-ablation")[1]
