@@ -12,6 +12,10 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
+import dsrlm
+from benchmarks.domains import DOMAINS
+from benchmarks.starter import write_table
+
 CAP_BYTES = 8 << 30
 GRAPH, TEXT, LSTM = "model.backbone=none", "model.backbone=auto", "model.backbone=bilstm"
 BASELINES = ("classifier", "attention", "lstm", "relation_network", "mac")
@@ -85,7 +89,24 @@ def by(provenance: str) -> str:
 TABLE = addition(20, 400)
 THREE_ATOMS = addition(20, 100, "r{2}(A, B) :- r{0}(A, C), r{1}(D, B), r0(C, D), A != B")
 FOUR_VARIABLES = "constraint r0(A, B), r1(B, C), r2(C, D), A != D -> r3(A, D)"
-CASES: dict[str, Training | Reasoning] = {
+
+
+class Answering(NamedTuple):
+    """A file of stories of 1 to 3 sentences with ever new names, for a model that another process has trained."""
+
+    name: str
+    rows: int
+
+    def command(self, folder: Path) -> list[str]:
+        dsrlm.init_project(write_table(folder / "mine.csv", DOMAINS["routes"], (1, 2), 500, 0), folder)
+        train = ["dsrlm.train", "config.yaml", "--out", "run", "--set", "train.steps=100", "--set", "train.threads=1"]
+        subprocess.run([sys.executable, "-m", *train], cwd=folder, check=True, stdout=subprocess.DEVNULL)
+        write_table(folder / "other.csv", DOMAINS["routes"], (1, 2), self.rows, 1)
+        data = ["other.csv"] if self.name == "evaluate" else ["--file", "other.csv", "--json"]
+        return [f"dsrlm.{self.name}", "run", *data]
+
+
+CASES: dict[str, Training | Reasoning | Answering] = {
     "sum-60": Training(GRAPH, 60),
     "sum-60-text": Training(TEXT, 60, evaluated_entities=3),
     "sum-200": Training(GRAPH, 200, stories=1, evaluated_entities=3),
@@ -106,10 +127,11 @@ CASES: dict[str, Training | Reasoning] = {
     "gat": Training("model.kind=gat", 200),
     **{f"reason-{name}": Reasoning(name, 200, 256) for name in ("max", "minmax", "topk", "sum")},
     "reason-sum-30": Reasoning("sum", 30, 20),
+    **{f"{name}-{rows}": Answering(name, rows) for name in ("evaluate", "predict") for rows in (5000, 100_000)},
 }
 
 
-def measure(case: Training | Reasoning) -> tuple[int, float, float, str]:
+def measure(case: Training | Reasoning | Answering) -> tuple[int, float, float, str]:
     """The exit code, CPU seconds, peak resident MiB, and any error."""
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile("w+") as errors:
         process = subprocess.Popen(

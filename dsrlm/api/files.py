@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dsrlm.config.sections import Config
+from dsrlm.models.base import NO_ANSWER
 from dsrlm.reasoner.program import Program
 from dsrlm.tasks.base import Example
 from dsrlm.tasks.table.examples import Examples, Finder, matching, relation_of
-from dsrlm.tasks.table.files import SPLITS, TableFile, table_files
+from dsrlm.tasks.table.files import TableFile, split_named, table_files
 from dsrlm.tasks.table.problems import Places, Problems
 from dsrlm.tasks.table.rows import Row, RowReader, first_keys, parse_columns
 from dsrlm.training.evaluation import BATCH_SIZE
@@ -42,9 +43,7 @@ def reading(config: Config, program: Program, find: Finder, request: Request) ->
 
     Every row is checked before the first is given. A table's rows wait in a nameless file, so that memory stays flat.
     """
-    path, split = request.path, SPLITS.get(request.split or "", request.split)
-    if split not in (None, ALL, *SPLITS):
-        raise UserError(f"the split is {split!r}, but must be train, val, test or {ALL}")
+    path, split = request.path, split_named(request.split or "")
     if not path.exists():
         raise UserError(f"there is no file or folder {path}")
     if config.data.task != "custom" and not request.columns and not _is_table(path):
@@ -119,7 +118,7 @@ class _Table:
             if self.split not in (ALL, row.split):
                 self._passed_over += 1
                 continue
-            if self.request.labelled and not matching(row.label, answers):
+            if self.request.labelled and row.label != NO_ANSWER and not matching(row.label, answers):
                 self._unknown.add(row.place)
                 self._unknown_label = self._unknown_label or row.label
             yield row

@@ -15,7 +15,7 @@ NER_MODEL = "dslim/bert-base-NER"
 
 
 def as_row(find: Finder, text: str, query: Sequence[str], relation: str | None, rules: Sequence[str]) -> Example:
-    names = [name.strip("[] ") for name in query]
+    names = [" ".join(name.split()).strip("[] ") for name in query]
     if names[0] == names[1] or not all(names):
         raise UserError("a query takes two different names")
     stated = tuple(map(parse_stated_rule, [rules] if isinstance(rules, str) else rules))

@@ -26,6 +26,8 @@ class Scores(dict[str, float]):
 
 def check_out(out: Path) -> None:
     """A training has files of the same names."""
+    if out.is_file():
+        raise UserError(f"{out} is a file. --out names a folder.")
     for name in ("run.json", *(() if (out / CONFUSIONS).exists() else (METRICS, PREDICTIONS))):
         if (out / name).exists():
             raise UserError(f"{out} holds other results ({name}). Choose another --out.")

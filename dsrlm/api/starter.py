@@ -19,7 +19,7 @@ from dsrlm.tasks.base import Example
 from dsrlm.tasks.overlap import SPLIT_WORDS
 from dsrlm.tasks.table.examples import label_key
 from dsrlm.tasks.table.files import table_files
-from dsrlm.tasks.table.rows import parse_columns
+from dsrlm.tasks.table.rows import Columns, columns_text, parse_columns
 from dsrlm.tasks.table.survey import survey
 from dsrlm.tasks.table.table import Table, read_table
 from dsrlm.training import data
@@ -35,12 +35,16 @@ FEW_VALIDATION_ROWS = 100
 NEARLY_ALL, SOME = 0.95, 0.1  # of the rows
 
 
-def init_project(table: str | os.PathLike[str], out: str | os.PathLike[str], *, columns: str | None = None) -> str:
+def init_project(
+    table: str | os.PathLike[str], out: str | os.PathLike[str], *, columns: Columns | str | None = None
+) -> str:
     """Writes program.dsr, config.yaml and sweep.yaml in `out`. It gives what it found and assumed, as text."""
     path, folder = Path(table).expanduser(), Path(out).expanduser()
+    if folder.is_file():
+        raise UserError(f"{folder} is a file. --out names a folder.")
     forget_files()
-    files, unread = table_files(path)
-    read = read_table(files, parse_columns(columns), 0, str, str)
+    columns = columns_text(columns)
+    read = read_table(table_files(path)[0], parse_columns(columns), 0, str, str)
     rows = [row for split in read.splits.values() for row in split]
     spellings = _spellings([*(row.label for row in rows), *(fact[2] for row in rows for fact in row.facts)])
     labels = sorted(spellings)
@@ -57,8 +61,9 @@ def init_project(table: str | os.PathLike[str], out: str | os.PathLike[str], *, 
         "columns": columns,
     }
     notes = _write(folder, {name: _render(name, choices) for name in FILES})
-    found = [*_rows_note(read), *_label_notes(read.splits["train"], spellings), read.entities_note]
-    notes = list(dict.fromkeys([*found, *unread, *notes]))
+    if not read.names:  # a training says nothing of the entities that brackets have marked
+        notes.insert(0, read.entities_note)
+    notes = [_rows_note(read), *_label_notes(read.splits["train"], spellings), *notes]
     return _render("init.txt", choices | {"notes": notes, "folder": folder, "quote": shlex.quote})
 
 
@@ -88,11 +93,11 @@ def _choices(table: Table, labels: Sequence[str]) -> dict[str, Any]:
     }
 
 
-def _rows_note(table: Table) -> list[str]:
+def _rows_note(table: Table) -> str:
     sizes = ", ".join(f"{len(rows):,} for {SPLIT_WORDS[split]}" for split, rows in table.splits.items())
     lengths = {row.k for row in table.splits["train"] if row.k is not None}
     of_k = f"Training has k from {min(lengths)} to {max(lengths)}." if lengths else "With no k, accuracy is overall."
-    return [f"Read {sum(map(len, table.splits.values())):,} rows: {sizes}. {of_k}"]
+    return f"Read {sum(map(len, table.splits.values())):,} rows: {sizes}. {of_k}"
 
 
 def _label_notes(train: Sequence[Example], spellings: Mapping[str, Sequence[str]]) -> list[str]:

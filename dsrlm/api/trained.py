@@ -12,6 +12,7 @@ from dsrlm.api import counting, files, scoring
 from dsrlm.api.questions import Entities, as_row
 from dsrlm.models.base import Answer, Model
 from dsrlm.models.pieces import story_pieces
+from dsrlm.tasks.table.rows import Columns, columns_text
 from dsrlm.training.integrity import read_metrics
 from dsrlm.training.loading import read_names, read_seen_rows
 from dsrlm.utils.errors import UserError, blaming_plugins, suggest
@@ -64,13 +65,13 @@ class TrainedModel:
         self,
         data: AnyPath,
         *,
-        columns: str | None = None,
+        columns: Columns | str | None = None,
         split: str | None = None,
         ner_model: str | None = None,
         verbose: bool = True,
     ) -> Iterator[Answer]:
         """An answer for each row of a table, in its order. The rows need no label. Progress goes to stderr."""
-        request = files.Request(Path(data).expanduser(), columns, split, labelled=False)
+        request = files.Request(Path(data).expanduser(), columns_text(columns), split, labelled=False)
         # A bar would be torn by answers on the same terminal.
         with self._reading(request, ner_model, verbose, sys.stderr.isatty() and not sys.stdout.isatty()) as questions:
             for batch in questions.batches:
@@ -83,7 +84,7 @@ class TrainedModel:
         data: AnyPath,
         out: AnyPath | None = None,
         *,
-        columns: str | None = None,
+        columns: Columns | str | None = None,
         split: str | None = None,
         ner_model: str | None = None,
         verbose: bool = True,
@@ -91,7 +92,7 @@ class TrainedModel:
         """The metrics on a table's rows. `out` gets metrics.json, predictions.csv and confusions.csv."""
         if folder := (None if out is None else Path(out).expanduser()):
             scoring.check_out(folder)
-        request = files.Request(Path(data).expanduser(), columns, split, labelled=True)
+        request = files.Request(Path(data).expanduser(), columns_text(columns), split, labelled=True)
         with self._reading(request, ner_model, verbose, sys.stderr.isatty()) as questions, _answering():
             scores = scoring.score(self.module, questions.batches, read_seen_rows(self.folder), folder)
         for note in scores.notes if verbose else ():

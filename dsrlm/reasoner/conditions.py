@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from dsrlm.reasoner.names import unpacked
 from dsrlm.reasoner.program import MAX_RULES, Program
 from dsrlm.utils.errors import UserError, suggest
 
@@ -17,6 +18,7 @@ OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Sub: operator.sub,
     ast.Mult: operator.mul,
     ast.Mod: operator.mod,
+    ast.UAdd: operator.pos,
     ast.USub: operator.neg,
     ast.Eq: operator.eq,
     ast.NotEq: operator.ne,
@@ -40,12 +42,22 @@ class Term(NamedTuple):
     value: Callable[[Filling], Any]
 
 
-def instances(program: Program, slots: Sequence[Slot], text: str) -> Iterator[tuple[int, ...]]:
+def instances(program: Program, slots: Sequence[Slot], text: str) -> list[tuple[int, ...]]:
+    try:
+        return list(_instances(program, slots, _comparisons(text)))
+    except (TypeError, ZeroDivisionError, RecursionError):
+        raise UserError(
+            "the conditions cannot be worked out. Look for a word that is compared by size, a function with the wrong "
+            "number of values, a remainder by 0, or a very long sum."
+        ) from None
+
+
+def _instances(program: Program, slots: Sequence[Slot], comparisons: list[ast.Compare]) -> Iterator[tuple[int, ...]]:
     """An equation with the last slot alone on one side looks that slot up, so that its options are never tried."""
     last = len(slots) - 1
     keys: list[tuple[Term, Term]] = []  # the last slot's side, and the other
     tests: list[Term] = []
-    for comparison in _comparisons(text):
+    for comparison in comparisons:
         left, right = (_term(program, slots, side) for side in (comparison.left, *comparison.comparators))
         own, other = (left, right) if last in left.slots else (right, left)
         if isinstance(comparison.ops[0], ast.Eq) and own.slots == {last} and last not in other.slots:
@@ -53,20 +65,17 @@ def instances(program: Program, slots: Sequence[Slot], text: str) -> Iterator[tu
         else:
             tests.append(_applied(OPERATORS[type(comparison.ops[0])], [left, right]))
 
-    try:
-        by_key = defaultdict(list)
-        for relation in slots[last].options:
-            by_key[tuple(own.value({last: relation}) for own, _ in keys)].append(relation)
-        tries = math.prod(len(slot.options) for slot in slots[:last]) * max(map(len, by_key.values()))
-        if (count := len(program.clauses) + tries) > MAX_RULES:
-            raise UserError(f"this makes up to {count:,} rules; the limit is {MAX_RULES:,}")
-        for first in itertools.product(*(slot.options for slot in slots[:last])):
-            filling = dict(enumerate(first))
-            for relation in by_key.get(tuple(other.value(filling) for _, other in keys), ()):
-                if all(test.value(filling | {last: relation}) for test in tests):
-                    yield (*first, relation)
-    except (TypeError, ZeroDivisionError) as error:
-        raise UserError(f"the conditions cannot be worked out: {error}") from None
+    by_key = defaultdict(list)
+    for relation in slots[last].options:
+        by_key[tuple(own.value({last: relation}) for own, _ in keys)].append(relation)
+    tries = math.prod(len(slot.options) for slot in slots[:last]) * max(map(len, by_key.values()))
+    if (count := len(program.clauses) + tries) > MAX_RULES:
+        raise UserError(f"this makes {'up to ' * bool(comparisons)}{count:,} rules; the limit is {MAX_RULES:,}")
+    for first in itertools.product(*(slot.options for slot in slots[:last])):
+        filling = dict(enumerate(first))
+        for relation in by_key.get(tuple(other.value(filling) for _, other in keys), ()):
+            if all(test.value(filling | {last: relation}) for test in tests):
+                yield (*first, relation)
 
 
 def _comparisons(text: str) -> list[ast.Compare]:
@@ -95,16 +104,16 @@ def _term(program: Program, slots: Sequence[Slot], node: ast.expr) -> Term:
     match node:
         case ast.Constant(int(number)):
             return Term(frozenset(), lambda filling: number)
-        case ast.Name(word) if any(word in attributes.values() for attributes in program.attributes):
-            return Term(frozenset(), lambda filling: word)
+        case ast.Name(word) if any(unpacked(word) in attributes.values() for attributes in program.attributes):
+            return Term(frozenset(), lambda filling: unpacked(word))
         case ast.Call(ast.Name(name), [ast.Name(variable)], []) if variable in variables:
             return _attribute(program, name, variables.index(variable), slots)
         case ast.Call(ast.Name(name), arguments, []) if name in FUNCTIONS:
             return applied(FUNCTIONS[name], *arguments)
         case ast.BinOp(left, sign, right) if type(sign) in OPERATORS:
             return applied(OPERATORS[type(sign)], left, right)
-        case ast.UnaryOp(ast.USub(), operand):
-            return applied(operator.neg, operand)
+        case ast.UnaryOp(prefix, operand) if type(prefix) in OPERATORS:
+            return applied(OPERATORS[type(prefix)], operand)
     raise UserError(
         f"{ast.unparse(node)} cannot stand in a condition. Use whole numbers, attributes of the slots' variables "
         f"and their values, + - * %, and {', '.join(FUNCTIONS)}."

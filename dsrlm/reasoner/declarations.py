@@ -38,7 +38,7 @@ def declare(program: Program, groups: Groups, kind: str, text: str) -> None:
             for group in (kind, name) if ranges else (kind,):
                 groups.setdefault(group, []).append(number)
             if kind != "relation":
-                program.derived[number] = ANSWER if kind == ANSWER else f"with {name if ranges else words[0]}"
+                program.derived[number] = ANSWER if kind == ANSWER else f"derived {name}"
 
 
 def _attributes(text: str) -> tuple[dict[str, int | str], dict[str, range]]:

@@ -69,7 +69,7 @@ def answer(
         answers = scallop.answer(facts, weights, *arguments, provenance, k)
     elif semiring.dense:
         # A chain through all entities takes a further round for each group that it passes into.
-        fewest = problem.sizes - 2 + max(program.groups, default=0)
+        fewest = problem.sizes - 2 + program.derived_groups
         rounds = np.maximum(count_rounds(*host, problem.sizes, problem.rules), fewest)
         sums = Sums(problem.rules, program.exclusive, program.groups, load)
         answers = sums.answer(facts, problem.sizes, problem.queries, weights, rounds)

@@ -142,6 +142,11 @@ class Program:
         return (0,) * self.extracted + tuple(numbers[group] for group in self.derived.values())
 
     @functools.cached_property
+    def derived_groups(self) -> int:
+        """How many groups beside the extracted one a rule leads to."""
+        return len({self.derived.get(clause.rule.head.relation) for clause in self.clauses} - {None})
+
+    @functools.cached_property
     def numbers(self) -> dict[str, int]:
         """Each relation's place in `relations`."""
         return {name: number for number, name in enumerate(self.relations)}

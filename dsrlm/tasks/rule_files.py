@@ -6,13 +6,13 @@ from pathlib import Path
 from dsrlm.reasoner.names import written
 from dsrlm.reasoner.program import Program
 from dsrlm.utils.errors import UserError
-from dsrlm.utils.files import csv_rows, read_text
+from dsrlm.utils.files import csv_rows, read_text, unguarded
 
 
 def rule_rows(path: Path) -> Iterator[tuple[int, str, str]]:
     """Each row's number, rule and weight, as written."""
     for number, row in csv_rows(read_text(path), path, ("r1", "r2", "r3", "weight")):
-        slots = ", ".join(written(row[slot]) for slot in ("r1", "r2", "r3"))
+        slots = ", ".join(written(unguarded(row[slot])) for slot in ("r1", "r2", "r3"))
         yield number, row.get("rule") or f"composite({slots})", row["weight"]
 
 

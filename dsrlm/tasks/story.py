@@ -99,6 +99,13 @@ class Story(NamedTuple):
             named[bisect.bisect_right(starts, mention.start) - 1].append(mention.entity)
         return named
 
+    def links(self, first: int, second: int) -> bool:
+        """Whether a chain of sentences, each of which names two of its entities, joins those two."""
+        sentences, reached = list(map(set, self.mentions_by_sentence())), {first}
+        while further := [named for named in sentences if named & reached and named - reached]:
+            reached = reached.union(*further)
+        return second in reached
+
 
 def check_length(text: str) -> None:
     if len(text) > MAX_CHARACTERS:

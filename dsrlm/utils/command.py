@@ -40,7 +40,7 @@ class Parser(argparse.ArgumentParser):
     def add_model_options(self) -> None:
         """For a command that puts a trained model to work."""
         self.add_columns_option()
-        self.add_argument("--split", help="the rows to read: train, val, test or all")
+        self.add_argument("--split", help="the rows to read: all, or one split such as val")
         self.add_argument("--ner-model", metavar="NAME", help="finds people's names where they have no brackets")
         self.add_argument("--trust-plugins", action="store_true", help="run the plugins that the folder holds")
 

@@ -106,13 +106,13 @@ def json_objects(file: IO[bytes], source: object, report: Report | None = None) 
 
 def csv_rows(text: str, source: object, required: Sequence[str]) -> Iterator[tuple[int, dict[str, str]]]:
     """The rows that are not blank, by lower-case column name, with the numbers a spreadsheet shows."""
-    return _csv_rows(io.StringIO(text, newline=""), source, required, None, required)
+    return _csv_rows(io.StringIO(text, newline=""), source, required, None, None)
 
 
 def csv_file_rows(
     path: Path, required: Sequence[str], report: Report | None = None, sought: Sequence[str] = ()
 ) -> Iterator[tuple[int, dict[str, str]]]:
-    """Streams what `csv_rows` gives. Columns that are `sought` tell the delimiter too, but may be missing."""
+    """Streams what `csv_rows` gives. Only the `sought` columns are read beside the required, and so must be unique."""
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
             yield from _csv_rows(file, path, required, report, [*required, *sought])
@@ -121,9 +121,9 @@ def csv_file_rows(
 
 
 def _csv_rows(
-    file: IO[str], source: object, required: Sequence[str], report: Report | None, sought: Sequence[str]
+    file: IO[str], source: object, required: Sequence[str], report: Report | None, sought: Sequence[str] | None
 ) -> Iterator[tuple[int, dict[str, str]]]:
-    delimiter = _delimiter(file.read(HEADER_CHARACTERS), sought)
+    delimiter = _delimiter(file.read(HEADER_CHARACTERS), sought or required)
     file.seek(0)
     rows = _csv_cells(file, source, delimiter)
     first, names = next(rows, (1, []))
@@ -137,7 +137,7 @@ def _csv_rows(
         raise MissingColumn(
             f"{source}, row {first}: expected a header with {', '.join(missing)}, but found {','.join(names)[:100]!r}"
         )
-    if twice := [name for name, count in Counter(header).items() if name and count > 1]:
+    if twice := [name for name, count in Counter(header).items() if name and count > 1 and name in (sought or header)]:
         raise UserError(f"{source}, row {first}: the column {twice[0][:100]} stands twice")
     fewest = 1 + max(map(header.index, required), default=0)
     for number, row in rows:
@@ -285,6 +285,11 @@ def csv_lines(rows: Iterable[Sequence[object]]) -> str:
         [f"'{cell}" if isinstance(cell, str) and FORMULA.match(cell) else cell for cell in row] for row in rows
     )
     return text.getvalue()
+
+
+def unguarded(cell: str) -> str:
+    """As it was before `csv_lines` wrote it."""
+    return cell[1:] if cell.startswith("'") and FORMULA.match(cell[1:]) else cell
 
 
 def write_atomically(path: Path, content: str | bytes) -> None:

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from dsrlm.utils.files import csv_rows, read_text
+from dsrlm.utils.files import csv_rows, read_text, unguarded
 from harness.analysis.results import accuracy_by_k
 from harness.analysis.statistics import Estimate
 from harness.record.types import Job
@@ -27,7 +27,7 @@ class Predictions(NamedTuple):
     def read(cls, path: Path) -> Self:
         rows = [row for _, row in csv_rows(read_text(path), path, ("id", "k", "label", "prediction"))]
         ks = np.array([int(row["k"] or NO_K) for row in rows])
-        return cls(ks, [row["label"] for row in rows], [row["prediction"] for row in rows])
+        return cls(ks, [unguarded(row["label"]) for row in rows], [unguarded(row["prediction"]) for row in rows])
 
     @property
     def correct(self) -> np.ndarray:

@@ -10,7 +10,10 @@ import pytest
 import dsrlm
 from benchmarks.domains import DOMAINS, rows
 from benchmarks.starter import write_table
+from dsrlm.config.sections import Rules
+from dsrlm.models.dsr.rules import RuleWeights
 from dsrlm.plugins.loading import read_config
+from dsrlm.tasks.rule_files import read_weights
 from dsrlm.training import data
 from tests.dsrlm.tasks import samples
 from tests.helpers import ROOT, read_csv
@@ -53,6 +56,9 @@ def test_init_takes_any_label_and_joins_its_spellings(tmp_path):
     said = dsrlm.init_project(tmp_path / "a.jsonl", tmp_path / "out", columns="label=answer")
     assert "These are one label: line_manager, Line Manager" in said
     dataset = data.load(read_config(tmp_path / "out/config.yaml")).dataset
+    rules = RuleWeights(Rules(), dataset.program)
+    (tmp_path / "rules.csv").write_text(rules.as_csv(rules.values))
+    assert len(read_weights(tmp_path / "rules.csv", dataset.program)) == len(dataset.labels) ** 3
     assert set(dataset.labels) == {row.label for row in dataset.train} == set(labels) - {"Line Manager"}
 
 

@@ -132,7 +132,9 @@ class DsrLm(Model):
             holds = float(answers[self.program.numbers[example.hypothesis]])
             return ("true", holds) if holds > 0.5 else ("false", 1 - holds)
         best = max(self.program.asked, key=lambda relation: answers[relation])
-        return self.program.relations[best] if answers[best] > 0 else NO_ANSWER, float(answers[best])
+        if answers[best] > 0:
+            return self.program.relations[best], float(answers[best])
+        return "(no proof)" if NO_ANSWER in self.program.numbers else NO_ANSWER, 0.0
 
     def _relations_right(self, example: Example, facts: np.ndarray) -> int:
         """A true fact is right if it is its pair's likeliest relation or, where several may hold, above one half."""

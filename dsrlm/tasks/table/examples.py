@@ -2,6 +2,7 @@
 
 import functools
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
@@ -26,8 +27,9 @@ def bracketed(text: str, queried: Sequence[str]) -> Story | None:
 
 
 def label_key(label: str) -> str:
-    """Labels are one if they differ only in case, or in what stands between their words."""
-    return re.sub(r"(?<=\w)[ _-]+(?=[^\W\d])", " ", label.casefold())
+    """Labels are one if they differ only in case, in what stands between their words, or as 1 does from 1.0."""
+    label = re.sub(r"^(-?\d+)\.0+$", r"\1", unicodedata.normalize("NFC", label.casefold()))
+    return re.sub(r"(?<=\w)[ _-]+(?=[^\W\d])", " ", label)
 
 
 @functools.lru_cache(maxsize=1024)

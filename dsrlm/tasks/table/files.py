@@ -22,8 +22,13 @@ class TableFile(NamedTuple):
     split: str | None = None
 
 
+def split_named(word: str) -> str | None:
+    """train, val or test for any word for them. A user's further splits keep their names."""
+    return SPLITS.get(word.lower(), word.lower()) or None
+
+
 def table_files(path: Path) -> tuple[tuple[TableFile, ...], list[str]]:
-    """With notes on those of a folder that are left out. Where some are named for a split, only those are read."""
+    """With notes on those of a folder that are left out. Beside a training file, only other splits' are read."""
     if not path.exists():
         raise UserError(f"there is no file or folder {path}")
     if path.suffix.lower() in NO_TEXT and path.is_file():
@@ -34,7 +39,9 @@ def table_files(path: Path) -> tuple[tuple[TableFile, ...], list[str]]:
     listed = [file for file in list_folder(path, levels=1) if DATA_SUFFIX.search(file.name)]
     tables = [file.path for file in listed if file.path.suffix.lower() in SUFFIXES]
     files = [TableFile(file, split) for split in ("train", "val", "test") for file in _named_for(split, tables)]
-    if not (files := files or [TableFile(file) for file in tables]):
+    if not any(file.split == "train" for file in files):
+        files[:0] = [TableFile(file) for file in tables if not _splits_in_name(file)]
+    if not files:
         raise UserError(f"{path} holds no file that ends in {', '.join(SUFFIXES)}")
     return tuple(files), not_read([file for file in listed if file.path not in {used.path for used in files}])
 

@@ -1,58 +1,28 @@
 """Finding the entities of a story that has no brackets, from the names that the training rows ask about."""
 
-import functools
+import contextlib
 import itertools
-import re
-import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
 
 from pydantic import BaseModel, ConfigDict, field_serializer
 
 from dsrlm.tasks.story import Story, check_length
+from dsrlm.tasks.table.words import SENTENCE_ENDS, Span, Words, folded, key, shape, word_counts
+from dsrlm.utils.errors import UserError
 
-# A word keeps its hyphens and apostrophes, but not a possessive's ending. Any other sign is a word of its own.
-WORD = re.compile(r"\w+(?:(?:-|['\u2019](?!s\b))\w+)*|\S")
-OPENS_A_SENTENCE = ("", ".", "!", "?", '"', "\u201c")  # the word before
 # A name is asked about in a good share of its stories. A word that is in this many, and never is, is no name.
 MANY_STORIES = 8
 LEAST_SHARE_ASKED = 0.05
-
-Span = tuple[int, int]  # of words
-
-
-class Words(NamedTuple):
-    words: list[str]
-    places: list[tuple[int, int]]
-
-    @classmethod
-    def of(cls, text: str) -> "Words":
-        matches = list(WORD.finditer(text))
-        return cls([match[0] for match in matches], [match.span() for match in matches])
-
-    def opens(self, number: int) -> bool:
-        return (self.words[number - 1] if number else "") in OPENS_A_SENTENCE
-
-    def spelling(self, name: str) -> list[str]:
-        """A name's words as this text has them, which may be in another case."""
-        own = WORD.findall(_composed(name))
-        found = [self.words[n : n + len(own)] for n, word in enumerate(self.words) if word.lower() == own[0].lower()]
-        alike = [words for words in found if " ".join(words).lower() == " ".join(own).lower()]
-        return own if own in alike or not alike else alike[0]
-
-    def known_spans(self, *lists: frozenset[str]) -> Iterator[Span]:
-        """From the left, and the longest first."""
-        start, longest = 0, max(map(_most_words, lists))
-        while start < len(self.words):
-            ends = range(min(start + longest, len(self.words)), start, -1)
-            keys = [(end, _key(self.words[start:end])) for end in ends]
-            if self.opens(start):
-                keys.append((start + 1, self.words[start].lower()))
-            end = next((end for end, key in keys if any(key in known for known in lists)), None)
-            if end:
-                yield start, end
-            start = end or start + 1
+TRIED_ROWS, LEAST_SHARE_GAINED = 300, 0.05
+# A new story may bring these, although no training row has them.
+COMMON_WORDS = """
+a after afterwards again also although an and as at because before both but by finally first for he her here his
+however i if in it its just later meanwhile next now on once only she since so soon still that the their then there
+these they this those today tomorrow too we when while with yesterday yet you
+"""
+COMMON = frozenset(COMMON_WORDS.split())
+TITLES = {f"{title} ." for title in ("Dr", "Mr", "Mrs", "Ms", "Prof", "St")}
 
 
 class Names(BaseModel):
@@ -61,8 +31,8 @@ class Names(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     known: frozenset[str]  # the names that were asked about
-    name_words: frozenset[str]
-    inner_words: frozenset[str]  # those that neither start nor end a name, such as "of"
+    name_words: frozenset[str]  # that may start or end a name
+    joints: frozenset[str]  # that may stand inside one: a word such as "of", or one after another, such as "Dr ."
     other_words: frozenset[str]
     shapes: frozenset[str]  # of the further words that are taken for names
 
@@ -73,98 +43,150 @@ class Names(BaseModel):
     @classmethod
     def learn(cls, questions: Iterable[tuple[str, str, str]]) -> "Names":
         """From each story with its two queried names."""
-        stories, asked = {}, set[tuple[str, ...]]()
+        stories, asked, questions = {}, set[tuple[str, ...]](), sorted(questions)
         for text, *names in questions:
-            stories[text] = story = Words.of(_composed(text))
+            stories[text] = story = Words.of(text)
             asked.update(tuple(story.spelling(name)) for name in names)
-        known = frozenset(map(_key, asked))
-
-        anywhere: Counter[str] = Counter()
-        in_names: Counter[str] = Counter()
+        known, counts = frozenset(map(key, asked)), _Counts()
         for story in stories.values():
-            anywhere.update(set(story.words))
-            in_names.update({word for start, end in story.known_spans(known) for word in story.words[start:end]})
-        name_words = {word for word, count in in_names.items() if count >= LEAST_SHARE_ASKED * anywhere[word]}
-        edges = {word.lower() for name in asked for word in (name[0], name[-1])}
+            counts.add(story, list(story.spans_of(known)))
 
-        # Rare words stand for those that a new story will bring.
-        shapes = {_shape(word) for word in name_words if word.lower() in edges} - {"sign"}
-        for shape in shapes - {"capital"}:
-            rare = [word for word, count in anywhere.items() if count < MANY_STORIES and _shape(word) == shape]
-            if sum(word in name_words for word in rare) < LEAST_SHARE_ASKED * len(rare):
-                shapes.remove(shape)
-        others = {word for word, count in anywhere.items() if count >= MANY_STORIES or _shape(word) not in shapes}
-        return cls(
+        edges = {word.lower() for name in asked for word in (name[0], name[-1])}
+        inner = {(a, b) for name in asked for a, b in itertools.pairwise(name) if shape(b) == "sign" or b.islower()}
+        inner = {(before, word) for before, word in inner if word.lower() not in edges or shape(word) == "sign"}
+        joints = {_after(before, word) for before, word in inner} | TITLES
+        joints |= {word for _, word in inner if word not in SENTENCE_ENDS and counts.mostly_joins(word)}
+        name_words = {word for word in counts.in_names if counts.is_asked(word) and shape(word) != "sign"}
+        name_words -= {word for _, word in inner}
+
+        shapes = {kind for kind in set(map(shape, name_words)) if kind == "capital" or counts.rare_are_asked(kind)}
+        others = {word for word in counts.anywhere if shape(word) not in shapes or counts.is_common(word)}
+        plain = cls(
             known=known,
             name_words=frozenset(name_words),
-            inner_words=frozenset(word for word in name_words if word.lower() not in edges or _shape(word) == "sign"),
+            joints=frozenset(joints),
             other_words=frozenset(others - name_words),
             shapes=frozenset(shapes),
         )
+        # A department that nobody asks about looks just like a weekday. It is an entity if the chains run through it.
+        if proper := frozenset(filter(counts.is_proper, plain.other_words)) if "capital" in shapes else None:
+            wider = plain.model_copy(update={"other_words": plain.other_words - proper})
+            tried = questions[:: 1 + len(questions) // TRIED_ROWS]
+            if wider._share_linked(tried) >= plain._share_linked(tried) + LEAST_SHARE_GAINED:
+                return wider
+        return plain
+
+    def _share_linked(self, questions: Sequence[tuple[str, str, str]]) -> float:
+        linked = 0
+        for text, *names in questions:
+            with contextlib.suppress(UserError):  # a faulty row is told of when it is read
+                story = self.find(text, names)
+                linked += story.links(*story.pair(*names))
+        return linked / len(questions)
 
     def find(self, text: str, queried: Sequence[str]) -> Story:
         """Names that differ only in case are one entity, and a queried one has the question's spelling."""
-        check_length(text := _composed(" ".join(text.split())))
+        check_length(text := " ".join(text.split()))
         story = Words.of(text)
-        spelt = {" ".join(story.spelling(name)).lower(): name for name in queried}
-        known = list(story.known_spans(self.known, frozenset(_key(story.spelling(name)) for name in queried)))
+        spelt = {folded(story.spelling(name)): name for name in queried}
+        own = frozenset(key(story.spelling(name)) for name in queried)
         # "Port Royal" is not the known "Port", unless the question would then lose its name.
-        for spans in (self._with_new(story, known, extend) for extend in (True, False)):
-            keys = [" ".join(story.words[start:end]).lower() for start, end in spans]
-            if spelt.keys() <= set(keys):
+        for extend in (True, False):
+            spans = self._spans(story, own, extend)
+            found = [folded(story.words[start:end]) for start, end in spans]
+            if spelt.keys() <= set(found):
                 break
         places = [(story.places[start][0], story.places[end - 1][1]) for start, end in spans]
-        names = [spelt.setdefault(key, text[start:end]) for key, (start, end) in zip(keys, places, strict=True)]
-        return Story.from_spans(text, places, names)
+        for name, (start, end) in zip(found, places, strict=True):
+            spelt.setdefault(name, story.text[start:end])
+        in_full = [name if spelt[name] in queried else self._in_full(name, found) for name in found]
+        return Story.from_spans(story.text, places, [spelt[name] for name in in_full])
 
-    def _with_new(self, story: Words, known: list[Span], extend: bool) -> list[Span]:
-        """Adds each run of the other words that look like a name's."""
-        taken = {number for start, end in known for number in range(start, end)}
+    def _spans(self, story: Words, own: frozenset[str], extend: bool) -> list[Span]:
+        spans = self._with_new(story, own, extend)
+        # A name that is plain within a sentence settles where it begins at the start of another.
+        new = {key(story.words[start:end]) for start, end in spans if not story.opens(start)} - self.known - own
+        return self._with_new(story, own | new, extend) if new else spans
+
+    def _with_new(self, story: Words, own: frozenset[str], extend: bool) -> list[Span]:
+        """The known names and the story's own, and each run of the other words that look like a name's."""
+        known = list(story.spans_of(self.known, own))
+        fewest, most = word_counts(self.known)[0], max(word_counts(names)[1] for names in (self.known, own))
+        taken, spans = {number for start, end in known for number in range(start, end)}, set(known)
         numbers = range(len(story.words))
-        spans = set(known)
-        for is_name, run in itertools.groupby(numbers, lambda n: n not in taken and self._may_name(story, n)):
-            outer = [number for number in run if story.words[number] not in self.inner_words]
-            if not (is_name and outer):
+        parts = {n for n in numbers if n not in taken and self._may_name(story, n)}
+        for _, run in itertools.groupby(numbers, lambda n: n in parts or (n not in taken and self._joins(story, n))):
+            if not (outer := [number for number in run if number in parts]):
                 continue
             start, end = outer[0], outer[-1] + 1
-            words = story.words[start:end]
             touching = [span for span in spans if span[1] == start or (span[0] == end and not story.opens(start))]
-            if extend and len(touching) == 1 and not words[0].islower():
+            has_capital = any(shape(story.words[number]) == "capital" for number in outer)
+            if most == 1:
+                spans.update((number, number + 1) for number in outer)
+            elif extend and len(touching) == 1 and not all(shape(story.words[number]) == "small" for number in outer):
                 spans.remove(touching[0])
                 spans.add((min(start, touching[0][0]), max(end, touching[0][1])))
-            elif len(words) >= _fewest_words(self.known) or not self.name_words.issuperset(words):
-                spans.add((start, end))  # which the "the" of "the red box" does not reach alone
+            elif has_capital or end - start >= fewest:  # which the "the" of "the red box" does not reach alone
+                spans.add((start, end))
         return sorted(spans)
 
     def _may_name(self, story: Words, number: int) -> bool:
         word = story.words[number]
         if word in self.name_words:
             return True
-        is_other = word in self.other_words or (story.opens(number) and word.lower() in self.other_words)
-        return not is_other and _shape(word) in self.shapes
+        plain = word.lower() if story.opens(number) else word
+        is_other = word in self.other_words or plain in self.other_words or plain in COMMON
+        return not is_other and shape(word) in self.shapes
+
+    def _joins(self, story: Words, number: int) -> bool:
+        word = story.words[number]
+        return word in self.joints or _after(story.words[number - 1], word) in self.joints
+
+    def _in_full(self, name: str, found: Sequence[str]) -> str:
+        """Where all names have several words, "Bob" is short for the story's one "Bob Ray"."""
+        if " " in name or word_counts(self.known)[0] == 1:
+            return name
+        longer = {other for other in found if other.startswith(f"{name} ") or other.endswith(f" {name}")}
+        return longer.pop() if len(longer) == 1 else name
 
 
-def _key(words: Sequence[str]) -> str:
-    """A single word keeps its case, so that "Will" is not found in "will"."""
-    return words[0] if len(words) == 1 else " ".join(words).lower()
+def _after(before: str, word: str) -> str:
+    """All initials are alike."""
+    return f"{'X' if len(before) == 1 and before.isupper() else before} {word}"
 
 
-def _shape(word: str) -> str:
-    if not word[0].isalnum():
-        return "sign"
-    return "capital" if word[0].isupper() else "small" if word.isalpha() or "-" in word else "number"
+class _Counts:
+    """Of the training stories that have a word in some place."""
 
+    def __init__(self) -> None:
+        self.anywhere: Counter[str] = Counter()
+        self.in_names: Counter[str] = Counter()
+        self._between_names: Counter[str] = Counter()
+        self._apart: Counter[str] = Counter()  # within a sentence, and next to no name, as a title would be
 
-def _composed(text: str) -> str:
-    """An accent that is typed apart from its letter would end a word."""
-    return unicodedata.normalize("NFC", text)
+    def add(self, story: Words, names: Sequence[Span]) -> None:
+        self.anywhere.update(set(story.words))
+        self.in_names.update({word for start, end in names for word in story.words[start:end]})
+        gaps = [end for (_, end), (start, _) in itertools.pairwise(names) if start == end + 1]
+        self._between_names.update({story.words[number] for number in gaps})
+        near = {number for start, end in names for number in range(start - 1, end + 1)}
+        self._apart.update({word for n, word in enumerate(story.words) if n not in near and not story.opens(n)})
 
+    def is_asked(self, word: str) -> bool:
+        return self.in_names[word] >= LEAST_SHARE_ASKED * self.anywhere[word]
 
-@functools.lru_cache(maxsize=4)
-def _most_words(keys: frozenset[str]) -> int:
-    return max((key.count(" ") + 1 for key in keys), default=0)
+    def mostly_joins(self, word: str) -> bool:
+        """As "of" may, and the "and" of "Marks and Spencer" does not."""
+        return self.in_names[word] > max(MANY_STORIES, self._between_names[word])
 
+    def is_common(self, word: str) -> bool:
+        return self.anywhere[word] >= MANY_STORIES
 
-@functools.lru_cache(maxsize=4)
-def _fewest_words(keys: frozenset[str]) -> int:
-    return min((key.count(" ") + 1 for key in keys), default=0)
+    def is_proper(self, word: str) -> bool:
+        """Whether it keeps a capital within sentences."""
+        return shape(word) == "capital" and 2 * self._apart[word] > self.anywhere[word]
+
+    def rare_are_asked(self, kind: str) -> bool:
+        """Rare words of that shape stand for those that a new story will bring."""
+        rare = [word for word, count in self.anywhere.items() if count < MANY_STORIES and shape(word) == kind]
+        return sum(map(self.is_asked, rare)) >= LEAST_SHARE_ASKED * len(rare)

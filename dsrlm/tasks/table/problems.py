@@ -62,8 +62,12 @@ class Problems:
             else:
                 self._of_files.append(str(error))
 
+    @property
+    def count(self) -> int:
+        return len(self._of_files) + sum(places.count for places in self._of_rows.values())
+
     def refuse_any(self) -> None:
         in_order = sorted(self._of_rows.items(), key=lambda item: min(item[1].first))
         lines = [*self._of_files, *(f"{places}: {message}" for message, places in in_order)]
-        if count := len(self._of_files) + sum(places.count for places in self._of_rows.values()):
+        if count := self.count:
             raise UserError(lines[0] if count == 1 else "\n  ".join([f"the data has {count:,} problems:", *lines]))

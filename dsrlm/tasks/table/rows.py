@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from dsrlm.tasks.schema import is_slip
-from dsrlm.tasks.table.files import SPLITS, TableFile
+from dsrlm.tasks.table.files import TableFile, split_named
 from dsrlm.tasks.table.problems import JSON_SUFFIXES, Place, Problems
 from dsrlm.utils.errors import UserError, suggest
 from dsrlm.utils.files import MissingColumn, column_name, csv_file_rows, json_lines
@@ -34,6 +34,11 @@ class Row(NamedTuple):
     k: int | None
     split: str | None
     facts: tuple[tuple[str, str, str], ...]  # (relation, subject, object)
+
+
+def columns_text(columns: Columns | str | None) -> str | None:
+    """As `data.columns` has them."""
+    return ",".join(f"{ours}={theirs}" for ours, theirs in columns.items()) if isinstance(columns, Mapping) else columns
 
 
 def parse_columns(text: str | None) -> dict[str, str]:
@@ -77,41 +82,45 @@ class RowReader:
         for file in files:
             prefix = f"{file.path.stem}-" if files_of_split[file.split] > 1 else ""
             with self.problems.at():
-                count = 0
+                count, problems_before = 0, self.problems.count
                 for count, (number, fields) in enumerate(self._records(file.path), start=1):
                     place = Place(file.path, number)
                     with self.problems.at(place):
-                        yield self._row(place, self._ours(file, fields), f"{prefix}{count}", file.split)
-                if not count:
+                        row = self._row(place, self._ours(file.path, fields), f"{prefix}{count}")
+                        # A training file may mark the rows of a split that has no file of its own.
+                        is_own = row.split in ("val", "test") and row.split not in files_of_split
+                        yield row._replace(split=file.split) if file.split and not is_own else row
+                if not count and self.problems.count == problems_before:
                     raise UserError(f"{file.path} has no rows")
 
     def _records(self, path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
         def report(number: int, message: str) -> None:
             self.problems.add(Place(path, number), message)
 
+        needed = [self.columns.get(name, name) for name in dict.fromkeys([*self.required, *self.columns])]
         try:
-            needed = [self.columns.get(name, name) for name in dict.fromkeys([*self.required, *self.columns])]
-            yield from json_lines(path, report) if _is_json(path) else csv_file_rows(path, needed, report)
+            yield from json_lines(path, report) if _is_json(path) else csv_file_rows(path, needed, report, COLUMNS)
         except MissingColumn as error:
             raise UserError(f"{error}. {MAPPING_HINT}") from None
 
-    def _ours(self, file: TableFile, fields: Mapping[str, Any]) -> dict[str, Any]:
+    def _ours(self, file: Path, fields: Mapping[str, Any]) -> dict[str, Any]:
         """The cells that we read, under our names. A misspelt column is refused, as its values would be lost."""
         theirs = {column_name(key): value for key, value in fields.items()}
-        # A file's name goes before a column split.
-        known = [name for name in (JSON_KEYS if _is_json(file.path) else COLUMNS) if name != "split" or not file.split]
+        known = JSON_KEYS if _is_json(file) else COLUMNS
         # A column that stands in for one of ours, as when subject and object are swapped, is not also itself.
         wanted = {name: name for name in known if name not in self.columns.values()} | dict(self.columns)
         keys = Counter(map(column_name, fields))
         if twice := [key for key in wanted.values() if keys[key] > 1]:
             raise UserError(f"the key {twice[0]} stands twice")
+        if all(column_name(str(theirs.get(wanted.get(name, name)))) == wanted.get(name) for name in QUESTION):
+            raise UserError("it repeats the header")
         cells = {name: theirs.pop(key) for name, key in wanted.items() if key in theirs}
         if "query" in cells and not {"subject", "object"} <= cells.keys():
             if not isinstance(cells["query"], list) or len(cells["query"]) != 2:
                 raise UserError('query must be a pair of names, such as ["Ann", "Eve"]')
             cells["subject"], cells["object"] = cells["query"]
 
-        unused = self._unused.setdefault(file.path, set())
+        unused = self._unused.setdefault(file, set())
         for key in filter(None, theirs.keys() - unused):
             absent = [name for name in known if name not in cells and name != "query"]
             if meant := [name for name in absent if is_slip(key, name)]:
@@ -122,22 +131,20 @@ class RowReader:
             raise UserError(f"{missing[0]} is missing. {MAPPING_HINT}")
         return cells
 
-    def _row(self, place: Place, cells: dict[str, Any], number: str, split_of_file: str | None) -> Row:
+    def _row(self, place: Place, cells: dict[str, Any], number: str) -> Row:
         texts = dict.fromkeys(COLUMNS, "")
         for name in COLUMNS:
             with self.problems.at(place):
                 texts[name] = _text(name, cells.get(name))
-                if not texts[name] and (name in self.required or (name == "split" and name in cells)):
+                if not texts[name] and name in self.required:
                     raise UserError(f"{name} is empty")
-        k, split, facts = None, None, ()
+        k, facts = None, ()
         with self.problems.at(place):
-            k = _chain_length(texts["k"])
-        with self.problems.at(place):
-            split = split_of_file or _split(texts["split"])
+            k = _chain_length(texts["k"]) if "label" in self.required else None
         with self.problems.at(place):
             facts = _facts(cells.get("facts"))
-        subject, obj = (texts[name].removeprefix("[").removesuffix("]").strip() for name in ("subject", "object"))
-        return Row(place, texts["id"] or number, texts["story"], subject, obj, texts["label"], k, split, facts)
+        story, subject, obj, label = (texts[name] for name in (*QUESTION, "label"))
+        return Row(place, texts["id"] or number, story, subject, obj, label, k, split_named(texts["split"]), facts)
 
 
 def _is_json(path: Path) -> bool:
@@ -152,7 +159,7 @@ def _text(name: str, value: object) -> str:
     text = "" if value is None else " ".join(str(value).split())
     if re.search("[\ud800-\udfff]", text):
         raise UserError(f"{name} holds half of a Unicode character")
-    return text
+    return text.removeprefix("[").removesuffix("]").strip() if name in ("subject", "object") else text
 
 
 def _chain_length(text: str) -> int | None:
@@ -160,12 +167,6 @@ def _chain_length(text: str) -> int | None:
     if text and not re.fullmatch(r"[0-9]{1,9}(\.0*)?", text):
         raise UserError(f"k is {text[:100]}, but must be a whole number of 0 or more")
     return int(float(text)) if text else None
-
-
-def _split(text: str) -> str | None:
-    if text and text.lower() not in SPLITS:
-        raise UserError(f"split is {text[:100]!r}, but must be train, val or test")
-    return SPLITS.get(text.lower())
 
 
 def _facts(value: Any) -> Any:

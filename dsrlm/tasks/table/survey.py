@@ -10,7 +10,7 @@ from dsrlm.tasks.base import Example
 class Survey(NamedTuple):
     """Each is a share of the rows."""
 
-    linked: float  # whose queried pair is joined by a chain of sentences that each name two of its entities
+    linked: float  # whose queried pair is linked through single sentences
     direct: float  # in which one sentence names both
     with_label_word: float  # whose story has a word that is a label
     with_context: float  # that have a sentence with fewer than two names, which may belong to its neighbour
@@ -22,17 +22,10 @@ def survey(rows: Sequence[Example], labels: Sequence[str]) -> Survey:
     for row in rows:
         sentences = [set(named) for named in row.story.mentions_by_sentence()]
         found = (
-            row.query[1] in _reached(row.query[0], sentences),
+            row.story.links(*row.query),
             any(named.issuperset(row.query) for named in sentences),
             not words.isdisjoint(re.findall(r"[\w-]+", row.story.text.lower())),
             any(len(named) < 2 for named in sentences),
         )
         counts = [count + holds for count, holds in zip(counts, found, strict=True)]
     return Survey(*(count / len(rows) for count in counts))
-
-
-def _reached(start: int, sentences: list[set[int]]) -> set[int]:
-    reached = {start}
-    while further := [named for named in sentences if named & reached and named - reached]:
-        reached = reached.union(*further)
-    return reached

@@ -10,7 +10,7 @@ from dsrlm.tasks.table.files import TableFile
 from dsrlm.tasks.table.names import Names
 from dsrlm.tasks.table.problems import Problems
 from dsrlm.tasks.table.rows import Columns, Row, RowReader
-from dsrlm.tasks.table.splits import split_rows
+from dsrlm.tasks.table.splits import check_splits, split_rows
 from dsrlm.utils.errors import UserError
 
 
@@ -33,6 +33,7 @@ def read_table(
     reader = RowReader(columns, problems)
     rows = list(reader.rows(files))
     splits, cuts = {"train": rows}, list[str]()
+    check_splits(rows, problems)
     if rows:
         with problems.at():
             splits, cuts = split_rows(rows, seed)

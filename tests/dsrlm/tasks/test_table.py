@@ -3,6 +3,7 @@
 import csv
 import json
 import random
+import re
 
 import pytest
 
@@ -75,6 +76,9 @@ def test_given_splits_are_kept_and_only_the_missing_one_is_cut(tmp_path):
     for path in (write(tmp_path / "marked.csv", marked), tmp_path / "folder"):
         splits = read(path).splits
         assert [len(own) for own in splits.values()] == [72, 8, 40] and {row.k for row in splits["test"]} == {3}
+    (tmp_path / "one").mkdir()
+    write(tmp_path / "one/train.csv", marked)
+    assert read(tmp_path / "one").splits == read(tmp_path / "marked.csv").splits
     assert "latest.csv is not read" in table_files(tmp_path / "folder")[1][0]
 
 
@@ -85,13 +89,15 @@ def test_all_problems_are_told_at_once_with_their_rows(tmp_path):
     rows[3] |= {"split": "holdout"}
     rows[4] |= {"label": ""}
     rows[5] |= {"label": "alyl"}
+    rows[6] |= {"subject": "[]", "split": ""}
     path = write(tmp_path / "mine.csv", rows)
     path.write_text(f"{path.read_text()}too,short\n")
     (tmp_path / "p.dsr").write_text("relation ally, rival")
     config = build({"data.task": "custom", "data.path": str(path), "data.program": str(tmp_path / "p.dsr")})
-    with pytest.raises(UserError, match="7 problems") as raised:
+    with pytest.raises(UserError, match="9 problems") as raised:
         config.task.dataset(config.data)
     expected = ["rows 3, 6: label is empty", "row 3: k is two", "row 4: the query names", "row 5: split is 'holdout'"]
+    expected += ["row 8: subject is empty", "row 8: split is empty"]
     for part in (*expected, "row 7: the program has no relation 'alyl'. Did you mean ally?", "row 122: 2 cells"):
         assert part in str(raised.value)
 
@@ -146,9 +152,26 @@ def test_every_name_of_a_new_story_is_found(name):
         ("Port trusts Port Royal. Port Royal trusts Ada Berg.", ["Port"], ["Port", "Port Royal", "Ada Berg"]),
         ("Ada Berg trusts St. Mary (East).", ["ada berg", "St. Mary (East)"], ["ada berg", "St. Mary (East)"]),
         ("Rene\u0301e Fox trusts Ada Berg [sic].", ["Ren\u00e9e Fox"], ["Ren\u00e9e Fox", "Ada Berg"]),
+        ("Then Cy Ng met Oz Li. Later Oz met Ada Berg.", ["Ada Berg"], ["Cy Ng", "Oz Li", "Ada Berg"]),
+        ("New Port trusts Port. ADA BERG'S son met New Port.", ["Port"], ["New Port", "Port", "ADA BERG"]),
         ("Always Ada Berg backs Will. Will will agree.", ["Will"], ["Ada Berg", "Will"]),
     ],
 )
 def test_names_are_found_as_a_reader_would(text, queried, expected):
     names = Names.learn((row["story"], row["subject"], row["object"]) for row in ROWS)
     assert list(names.find(text, queried).entities) == expected
+
+
+@pytest.mark.parametrize(
+    ("wording", "text", "expected"),
+    [
+        ("<Dr. {0}> met <Dr. {1}>.", "Dr. Ames met Dr. Cole. Dr. Cole met Dr. Bell.", "Dr. Ames|Dr. Cole|Dr. Bell"),
+        ("<{0} and Sons> met <{1}>. {1} and {0}x met.", "Uma and Vic met Al0 and Sons.", "Uma|Vic|Al0 and Sons"),
+        ("<{0}> works in Sales here. Captain <{1}> leads all Sales now.", "Sales met Captain Uma.", "Sales|Uma"),
+        ("<{0}> met <{1}> on Monday.", "Uma met Vic on Monday.", "Uma|Vic"),
+    ],
+)
+def test_joints_titles_and_names_that_nobody_asks_about(wording, text, expected):
+    marked = [wording.format(f"Al{n}", f"Bo{n}") for n in range(6 if "Sons" in wording else 20)]
+    names = Names.learn((re.sub("[<>]", "", story), *re.findall("<(.*?)>", story)) for story in marked)
+    assert "|".join(names.find(text, []).entities) == expected
