@@ -153,7 +153,8 @@ def _is_json(path: Path) -> bool:
 
 def _text(name: str, value: object) -> str:
     if name == "story" and isinstance(value, list) and all(isinstance(sentence, str) for sentence in value):
-        value = " ".join(value)
+        # Sentences are told apart by their full stops.
+        value = " ".join(re.sub(r"(?<=[\w\]])$", ".", sentence.strip()) for sentence in value)
     if isinstance(value, list | dict):
         raise UserError(f"{name} must be a text or a number")
     text = "" if value is None else " ".join(str(value).split())

@@ -44,7 +44,7 @@ def test_a_table_as_people_save_it_reads_the_same(tmp_path):
     assert read(path).splits == clean and "not used: notes" in " ".join(read(path).notes)
 
     samples.write_lines(
-        tmp_path / "lines.jsonl", [row | {"story": [row["story"]], "k": row["k"] * 1.0} for row in ROWS]
+        tmp_path / "lines.jsonl", [row | {"story": row["story"].split(". "), "k": row["k"] * 1.0} for row in ROWS]
     )
     assert read(tmp_path / "lines.jsonl").splits == clean
 
