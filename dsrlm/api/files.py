@@ -49,10 +49,7 @@ def reading(config: Config, program: Program, find: Finder, request: Request) ->
     if config.data.task != "custom" and not request.columns and not _is_table(path):
         if split not in (None, "test"):
             raise UserError(f"{path} is read as {config.data.task} data, of which only the test rows can be chosen")
-        rows, _, notes = config.task.load_test(config.changed({"data.path": str(path.resolve())}).data)
-        if not rows:
-            raise UserError(f"{path} has no rows")
-        yield Questions(_batches(rows), len(rows), notes)
+        yield _of_task(config, program, path)
         return
 
     table = _Table(config, program, find, request._replace(split=split))
@@ -63,6 +60,16 @@ def reading(config: Config, program: Program, find: Finder, request: Request) ->
             sizes.append(len(batch))
         waiting.seek(0)
         yield Questions((pickle.load(waiting) for _ in sizes), sum(sizes), table.notes)
+
+
+def _of_task(config: Config, program: Program, path: Path) -> Questions:
+    rows, metrics, notes = config.task.load_test(config.changed({"data.path": str(path.resolve())}).data)
+    if not rows:
+        raise UserError(f"{path} has no rows")
+    # Another set may have relations that this model has never heard of, and so cannot be asked to extract.
+    known = (row._replace(facts=tuple(fact for fact in row.facts if fact[2] in program.numbers)) for row in rows)
+    read = f"As {config.data.task} data, with the model's own data settings, it has {len(rows):,} test rows."
+    return Questions(_batches(known), len(rows), [read, *notes, *(f"{a} is {b:g}." for a, b in metrics.items())])
 
 
 def _batches(examples: Iterable[Example]) -> Iterator[list[Example]]:

@@ -1,5 +1,6 @@
 """Derived relations, answers, conditions and quoted names."""
 
+import contextlib
 import itertools
 import math
 import random
@@ -11,6 +12,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from benchmarks.pretend import pretend_cuda
 from dsrlm.reasoner import maxima
 from dsrlm.reasoner.encoding import asked_mask, encode
 from dsrlm.reasoner.engine import Problem, answer
@@ -56,6 +58,16 @@ def test_the_answer_is_the_sign_of_the_sum(provenance, steps):
         answers = answer(LINE, problem_of(steps), provenance, best_only=best_only)[0]
         assert [r for r in LINE.asked if answers[r] > 0] == [expected]
         assert float(answers[expected]) == pytest.approx(value)
+
+
+@pytest.mark.parametrize("provenance", ["sum", "max"])
+def test_a_gpu_gives_what_the_cpu_does(provenance, monkeypatch):
+    monkeypatch.setattr("dsrlm.reasoner.memory.Load.uses_table", lambda load, shape: False)
+    problem = problem_of([1, -1, -1], doubt=0.1)
+    with contextlib.nullcontext() if torch.cuda.is_available() else pretend_cuda():
+        moved = replace(problem, facts=problem.facts.to("cuda"), weights=problem.weights.to("cuda"))
+        answers = answer(LINE, moved, provenance, best_only=True).cpu()
+    torch.testing.assert_close(answers, answer(LINE, problem, provenance, best_only=True))
 
 
 def test_stopping_early_finds_the_best_answer_and_its_proof():
