@@ -1,6 +1,7 @@
 """Finding the entities of a story that has no brackets, from the names that the training rows ask about."""
 
 import contextlib
+import functools
 import itertools
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -8,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from pydantic import BaseModel, ConfigDict, field_serializer
 
 from dsrlm.tasks.story import Story, check_length
-from dsrlm.tasks.table.words import SENTENCE_ENDS, Span, Words, folded, key, shape, word_counts
+from dsrlm.tasks.table.words import SENTENCE_ENDS, NameList, Span, Words, folded, key, shape
 from dsrlm.utils.errors import UserError
 
 # A name is asked about in a good share of its stories. A word that is in this many, and never is, is no name.
@@ -40,6 +41,10 @@ class Names(BaseModel):
     def _in_order(self, texts: frozenset[str]) -> list[str]:
         return sorted(texts)
 
+    @functools.cached_property
+    def _known(self) -> NameList:
+        return NameList(self.known)
+
     @classmethod
     def learn(cls, questions: Iterable[tuple[str, str, str]]) -> "Names":
         """From each story with its two queried names."""
@@ -47,7 +52,7 @@ class Names(BaseModel):
         for text, *names in questions:
             stories[text] = story = Words.of(text)
             asked.update(tuple(story.spelling(name)) for name in names)
-        known, counts = frozenset(map(key, asked)), _Counts()
+        known, counts = NameList(map(key, asked)), _Counts()
         for story in stories.values():
             counts.add(story, list(story.spans_of(known)))
 
@@ -62,7 +67,7 @@ class Names(BaseModel):
         shapes = {kind for kind in set(map(shape, name_words)) if kind == "capital" or counts.rare_are_asked(kind)}
         others = {word for word in counts.anywhere if shape(word) not in shapes or counts.is_common(word)}
         plain = cls(
-            known=known,
+            known=known.keys,
             name_words=frozenset(name_words),
             joints=frozenset(joints),
             other_words=frozenset(others - name_words),
@@ -88,8 +93,8 @@ class Names(BaseModel):
         """Names that differ only in case are one entity, and a queried one has the question's spelling."""
         check_length(text := " ".join(text.split()))
         story = Words.of(text)
-        spelt = {folded(story.spelling(name)): name for name in queried}
-        own = frozenset(key(story.spelling(name)) for name in queried)
+        spellings = {name: story.spelling(name) for name in queried}
+        spelt, own = {folded(words): name for name, words in spellings.items()}, NameList(map(key, spellings.values()))
         # "Port Royal" is not the known "Port", unless the question would then lose its name.
         for extend in (True, False):
             spans = self._spans(story, own, extend)
@@ -102,16 +107,18 @@ class Names(BaseModel):
         in_full = [name if spelt[name] in queried else self._in_full(name, found) for name in found]
         return Story.from_spans(story.text, places, [spelt[name] for name in in_full])
 
-    def _spans(self, story: Words, own: frozenset[str], extend: bool) -> list[Span]:
+    def _spans(self, story: Words, own: NameList, extend: bool) -> list[Span]:
         spans = self._with_new(story, own, extend)
         # A name that is plain within a sentence settles where it begins at the start of another.
-        new = {key(story.words[start:end]) for start, end in spans if not story.opens(start)} - self.known - own
-        return self._with_new(story, own | new, extend) if new else spans
+        new = {key(story.words[start:end]) for start, end in spans if not story.opens(start)}
+        if all(name in self.known or name in own.keys or " " not in name for name in new):
+            return spans
+        return self._with_new(story, NameList(own.keys | new), extend)
 
-    def _with_new(self, story: Words, own: frozenset[str], extend: bool) -> list[Span]:
+    def _with_new(self, story: Words, own: NameList, extend: bool) -> list[Span]:
         """The known names and the story's own, and each run of the other words that look like a name's."""
-        known = list(story.spans_of(self.known, own))
-        fewest, most = word_counts(self.known)[0], max(word_counts(names)[1] for names in (self.known, own))
+        known = list(story.spans_of(self._known, own))
+        fewest, most = self._known.fewest_words, max(self._known.most_words, own.most_words)
         taken, spans = {number for start, end in known for number in range(start, end)}, set(known)
         numbers = range(len(story.words))
         parts = {n for n in numbers if n not in taken and self._may_name(story, n)}
@@ -144,7 +151,7 @@ class Names(BaseModel):
 
     def _in_full(self, name: str, found: Sequence[str]) -> str:
         """Where all names have several words, "Bob" is short for the story's one "Bob Ray"."""
-        if " " in name or word_counts(self.known)[0] == 1:
+        if " " in name or self._known.fewest_words == 1:
             return name
         longer = {other for other in found if other.startswith(f"{name} ") or other.endswith(f" {name}")}
         return longer.pop() if len(longer) == 1 else name

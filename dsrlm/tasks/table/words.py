@@ -1,9 +1,8 @@
 """A story as words, and the places at which given names stand in it."""
 
-import functools
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 # Jean-Luc, O'Neil and v1.2 are one word each. A possessive's ending and any other sign are words of their own.
@@ -35,18 +34,28 @@ class Words(NamedTuple):
         alike = [words for words in found if folded(words) == folded(own)]
         return own if own in alike or not alike else alike[0]
 
-    def spans_of(self, *names: frozenset[str]) -> Iterator[Span]:
-        """From the left, and the longest first. The names are as `key` gives them."""
-        start, longest = 0, max(word_counts(some)[1] for some in names)
-        while start < len(self.words):
-            ends = range(min(start + longest, len(self.words)), start, -1)
-            keys = [(end, key(self.words[start:end])) for end in ends]
-            if self.opens(start):
-                keys.append((start + 1, self.words[start].lower()))
-            end = next((end for end, found in keys if any(found in some for some in names)), None)
-            if end:
-                yield start, end
-            start = end or start + 1
+    def spans_of(self, *lists: "NameList") -> Iterator[Span]:
+        """From the left, and the longest first."""
+        start, longest = 0, max(names.most_words for names in lists)
+        openings = {n for n, word in enumerate(self.words) for names in lists if word.lower() in names.first_words}
+        for first in sorted(openings):
+            ends = range(min(first + longest, len(self.words)), first, -1)
+            keys = [(end, key(self.words[first:end])) for end in ends]
+            if self.opens(first):
+                keys.append((first + 1, self.words[first].lower()))
+            end = next((end for end, found in keys if any(found in names.keys for names in lists)), None)
+            if end and first >= start:
+                yield first, (start := end)
+
+
+class NameList:
+    """Names as `key` gives them."""
+
+    def __init__(self, keys: Iterable[str]) -> None:
+        self.keys = frozenset(keys)
+        self.first_words = {name.partition(" ")[0].lower() for name in self.keys}
+        counts = [name.count(" ") + 1 for name in self.keys] or [0]
+        self.fewest_words, self.most_words = min(counts), max(counts)
 
 
 def folded(words: Sequence[str]) -> str:
@@ -62,10 +71,3 @@ def shape(word: str) -> str:
     if not word[0].isalnum():
         return "sign"
     return "capital" if word[0].isupper() else "small" if re.fullmatch(r"[^\d.@]+", word) else "code"
-
-
-@functools.lru_cache(maxsize=8)
-def word_counts(names: frozenset[str]) -> tuple[int, int]:
-    """Of the shortest and the longest."""
-    counts = [name.count(" ") + 1 for name in names] or [0]
-    return min(counts), max(counts)
