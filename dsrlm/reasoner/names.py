@@ -10,12 +10,11 @@ MEMBER = rf"{NAME}\[-?\d+(?:,\s*-?\d+)*\]"
 QUOTED = r'"(?:[^"\\]|\\.)*"'
 # The parser splits lines at commas, brackets and arrows. While it does, a name that may hold those is one plain word.
 PACKED = re.compile(r"_packed_((?:[0-9a-f]{2})*)_")
-KEYWORDS = {"relation", "derived", "answer", "learn", "constraint", "stated", "exclusive", "not", "where", "in"}
-KEYWORDS |= {"composite", "transitive", "symmetric", "inverse", "implies"}
+TEMPLATE_NAMES = ("composite", "transitive", "symmetric", "inverse", "implies")
 
 
 def written(name: str) -> str:
-    is_plain = re.fullmatch(f"{NAME}|{MEMBER}", name) and name not in KEYWORDS and " " not in name
+    is_plain = re.fullmatch(f"{NAME}|{MEMBER}", name) and name not in TEMPLATE_NAMES and " " not in name
     return name if is_plain else json.dumps(name, ensure_ascii=False)
 
 

@@ -19,6 +19,7 @@ from dsrlm.reasoner.engine import Problem, answer
 from dsrlm.reasoner.explain import best_proof
 from dsrlm.reasoner.names import written
 from dsrlm.reasoner.parser import parse_program, parse_rule
+from dsrlm.reasoner.program import TEMPLATES
 from dsrlm.reasoner.steps import BlockStep
 from dsrlm.utils.errors import UserError
 
@@ -142,8 +143,8 @@ def test_a_misuse_is_refused(line, message):
 def test_any_text_can_name_a_relation():
     rng = random.Random(0)
     parts = ["a", " b", ",", "(", ")", "#", '"', "\\", ":-", "::", "|", "!=", "->", " not ", "é", ".", "[1]", " in "]
-    names = {"".join(rng.choices(parts, k=3)) for _ in range(200)} | {"inverse", "not", "answer", "relation", "1"}
-    for name in names:
+    names = {"".join(rng.choices(parts, k=3)) for _ in range(200)}
+    for name in (*names, *TEMPLATES, "not", "answer", "relation", "where", "in", "learn", "1"):
         program = parse_program(f"relation {written(name)}, z  # two\n0.5 :: inverse({written(name)}, z).", "test")
         [clause] = program.clauses
         assert program.relations == [name, "z"]
