@@ -218,6 +218,7 @@ CHANGES = {
     "loss.anchor": (0.0, {}),
     "loss.anchor_by_gender": (False, {}),
     "loss.sparsity": (1.0, {}),
+    "loss.log_sparsity": (1.0, {}),
     "loss.distractor": (0.0, {}),
     "loss.facts": (1.0, {}),
     "optim.lm_lr": (1e-3, {}),
@@ -234,7 +235,7 @@ CHANGES = {
 }
 # These name files, engines or hardware, and have tests of their own.
 TESTED_ELSEWHERE = """
-plugins model.extractor
+plugins model.extractor data.columns
 data.task data.path data.program data.pool data.clean model.vectors rules.init rules.file rules.prompt_model
 reasoner.engine prompt.shots prompt.chain_of_thought prompt.rules train.device train.threads train.deterministic
 """

@@ -24,11 +24,13 @@ from dsrlm.training.data import check_fits
 from dsrlm.training.evaluation import predict_all
 from dsrlm.training.trainer import Trainer
 from dsrlm.utils.errors import UserError
+from dsrlm.utils.process import forget_files
 from tests.helpers import get_task, run, trainer_for
 
 
 def load(folder, case, **more):
     case.command(folder)
+    forget_files()  # as each call does
     config = read_config(folder / "config.yaml", parse_assignments(case.settings.split()) | more)
     task = get_task("custom")
     return config, task.dataset(config.data), task.load_test(config.data).rows
