@@ -24,6 +24,8 @@ from tests.harness.test_effects import result_of
 
 ROWS = 1000
 TWO_BY_TWO = {"loss.anchor": [1, 0], "augment.attach": [2, 1]}
+# The settings seed a training's noise, and whether a contrast of one point stays undecided depends on that draw.
+NOT_IN_THE_SEED = ("data.columns", "loss.log_sparsity")
 
 
 def truth(settings):
@@ -42,7 +44,8 @@ def ablate(folder, **spec):
     """The settings of the trainings that it took."""
     controller, trained = planned(folder, **spec)[0], []
     while job := start(controller, new_worker()):
-        own = np.random.default_rng(zlib.crc32(repr(sorted(job.settings.items())).encode()))
+        seeding = sorted(item for item in job.settings.items() if item[0] not in NOT_IN_THE_SEED)
+        own = np.random.default_rng(zlib.crc32(repr(seeding).encode()))
         hardness = np.where(own.random(ROWS) < 0.2, own.random(ROWS), np.random.default_rng(0).random(ROWS))
         result = result_of(job.settings, hardness < truth(job.settings), "predictions.csv")
         steps = job.settings["train.steps"] or round(100 * job.settings["data.fraction"])
@@ -74,7 +77,7 @@ def test_a_two_by_two_gives_its_main_effects_its_interaction_and_a_contrast(tmp_
     }
     assert list(effects.index) == list(true)
     assert ((effects.low < pandas.Series(true)) & (pandas.Series(true) < effects.high)).all()
-    assert (effects.p_value.iloc[:3] < 0.05).all()  # whether the contrast of one point shows is a matter of chance
+    assert list(effects.p_value < 0.05) == [True, True, True, False]
 
     means = pandas.read_csv(tmp_path / "report/grid.csv").pivot(index="loss.anchor", columns="augment.attach").accuracy
     assert effects.difference.iloc[0] == pytest.approx(means.loc[0].mean() - means.loc[1].mean(), abs=1e-5)
