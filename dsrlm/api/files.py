@@ -97,7 +97,7 @@ class _Table:
     def examples(self) -> Iterator[Example]:
         """After the last, it refuses a table with problems, and `notes` are whole."""
         answers, problems = self.program.answers, Problems()
-        fact_of = partial(relation_of, relations=tuple(self.program.relations[: self.program.extracted]))
+        fact_of = partial(relation_of, relations=self.program.extracted_names)
         reader = RowReader(self.columns, problems, self.request.labelled)
         examples = Examples(self.find, lambda word: matching(word, answers) or word, fact_of, problems)
         yield from examples.of(self._chosen(reader.rows(self.files)))

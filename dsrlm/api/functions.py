@@ -1,7 +1,6 @@
 """`dsrlm.fit` and `dsrlm.load`. They import torch only once the config has been checked."""
 
 import contextlib
-import os
 import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -14,13 +13,12 @@ from dsrlm.config.settings import Settings, from_tree
 from dsrlm.plugins.loading import build_config, read_config
 from dsrlm.training.watch import Watch
 from dsrlm.utils.errors import blaming_plugins
+from dsrlm.utils.files import AnyPath
 from dsrlm.utils.process import borrowed_environment, borrowed_randomness, forget_files
 from dsrlm.utils.progress_lines import printing_lines
 
 if TYPE_CHECKING:
     from dsrlm.api.trained import TrainedModel
-
-AnyPath = str | os.PathLike[str]
 
 
 def fit(

@@ -24,7 +24,7 @@ from dsrlm.tasks.table.survey import survey
 from dsrlm.tasks.table.table import Table, read_table
 from dsrlm.training import data
 from dsrlm.utils.errors import UserError
-from dsrlm.utils.files import read_text, write_atomically
+from dsrlm.utils.files import AnyPath, read_text, write_atomically
 from dsrlm.utils.process import forget_files
 
 FILES = ("program.dsr", "config.yaml", "sweep.yaml")
@@ -35,9 +35,7 @@ FEW_VALIDATION_ROWS = 100
 NEARLY_ALL, SOME = 0.95, 0.1  # of the rows
 
 
-def init_project(
-    table: str | os.PathLike[str], out: str | os.PathLike[str], *, columns: Columns | str | None = None
-) -> str:
+def init_project(table: AnyPath, out: AnyPath, *, columns: Columns | str | None = None) -> str:
     """Writes program.dsr, config.yaml and sweep.yaml in `out`. It gives what it found and assumed, as text."""
     path, folder = Path(table).expanduser(), Path(out).expanduser()
     if folder.is_file():

@@ -1,7 +1,6 @@
 """What `fit` and `load` give."""
 
 import contextlib
-import os
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -16,9 +15,8 @@ from dsrlm.tasks.table.rows import Columns, columns_text
 from dsrlm.training.integrity import read_metrics
 from dsrlm.training.loading import read_names, read_seen_rows
 from dsrlm.utils.errors import UserError, blaming_plugins, suggest
+from dsrlm.utils.files import AnyPath
 from dsrlm.utils.process import borrowed_environment, borrowed_randomness, forget_files
-
-AnyPath = str | os.PathLike[str]
 
 
 class TrainedModel:

@@ -1,7 +1,6 @@
 """The terms that we add to the paper's loss."""
 
 import itertools
-import re
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
@@ -11,14 +10,13 @@ from dsrlm.config.sections import Config, PartSettings
 from dsrlm.losses.paper import TINY, cross_entropy, without_extractor, without_learnt_templates
 from dsrlm.reasoner.program import Program
 from dsrlm.tasks.base import Dataset, Example
+from dsrlm.tasks.story import ANCHOR_WORD
 from dsrlm.utils.errors import UserError
 
 if TYPE_CHECKING:
     from torch import Tensor
 
     from dsrlm.models.dsr.step import Step
-
-WORD = re.compile(r"[\w-]+")
 
 
 @register_loss(
@@ -51,7 +49,7 @@ def anchor(step: "Step") -> "Tensor":
 
     by_gender = step.config["loss.anchor_by_gender"] and "loss.anchor_by_gender" not in step.model.unused
     _, size, _, relations = step.facts.shape
-    numbers = {name.lower(): number for number, name in enumerate(step.program.relations[:relations])}
+    numbers = {name.lower(): number for number, name in enumerate(step.program.extracted_names)}
     cells = [
         ((row * size + subject) * size + obj) * relations + relation
         for row, example in enumerate(step.batch)
@@ -70,7 +68,7 @@ def _stated_relations(
     for (start, end), entities in zip(story.sentences(), story.mentions_by_sentence(), strict=True):
         if len(set(entities)) != 2:
             continue
-        words = [numbers[word] for word in WORD.findall(story.text[start:end].lower()) if word in numbers]
+        words = [numbers[word] for word in ANCHOR_WORD.findall(story.text[start:end].lower()) if word in numbers]
         if len(words) == 1:
             gender = program.attributes[words[0]].get("gender") if by_gender else None
             both = itertools.permutations(set(entities))

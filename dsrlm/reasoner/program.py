@@ -122,6 +122,10 @@ class Program:
         return len(self.relations) - len(self.derived)
 
     @property
+    def extracted_names(self) -> tuple[str, ...]:
+        return tuple(self.relations[: self.extracted])
+
+    @property
     def positive_relations(self) -> list[int]:
         """The extracted ones that are no negation."""
         return [r for r in range(self.extracted) if r not in self.negations]

@@ -31,8 +31,7 @@ class Custom(Task):
     def _table(self, data: Data) -> tuple[Table, list[str]]:
         program = self.program(data)
         files, unread = table_files(Path(data.path))
-        extracted = tuple(program.relations[: program.extracted])
-        return _read_once(files, data.columns, data.seed, program.answers, extracted), unread
+        return _read_once(files, data.columns, data.seed, program.answers, program.extracted_names), unread
 
 
 @cached_for_call(2)

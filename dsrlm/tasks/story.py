@@ -13,6 +13,7 @@ from dsrlm.utils.errors import UserError
 
 MAX_CHARACTERS = 50_000
 BRACKETED = re.compile(r"\[\s*+([^\[\]]+)\]")
+ANCHOR_WORD = re.compile(r"[\w-]+")  # what the word anchor compares with a relation's name
 SENTENCE_END = re.compile(r"(?<!\bMr)(?<!\bMs)(?<!\bDr)(?<!\bSt)(?<!\bMrs)[.!?]['\"]*\s+")
 
 

@@ -30,6 +30,7 @@ YAML_SCALARS = {
     "float": r"[-+]?(([0-9][0-9_]*(\.[0-9_]*)?|\.[0-9][0-9_]*)([eE][-+]?[0-9]+)?|\.(inf|Inf|INF))|\.(nan|NaN|NAN)",
 }
 
+AnyPath = str | os.PathLike[str]
 Report = Callable[[int, str], None]  # is told of a faulty row by its number, so that reading can go on
 
 

@@ -1,10 +1,10 @@
 """What a table's training rows say about the settings that will suit them."""
 
-import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from dsrlm.tasks.base import Example
+from dsrlm.tasks.story import ANCHOR_WORD
 
 
 class Survey(NamedTuple):
@@ -24,7 +24,7 @@ def survey(rows: Sequence[Example], labels: Sequence[str]) -> Survey:
         found = (
             row.story.links(*row.query),
             any(named.issuperset(row.query) for named in sentences),
-            not words.isdisjoint(re.findall(r"[\w-]+", row.story.text.lower())),
+            not words.isdisjoint(ANCHOR_WORD.findall(row.story.text.lower())),
             any(len(named) < 2 for named in sentences),
         )
         counts = [count + holds for count, holds in zip(counts, found, strict=True)]

@@ -1,11 +1,11 @@
 """A whole table in memory, as the three splits of a training."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from dsrlm.tasks.base import Example
 from dsrlm.tasks.story import BRACKETED, MAX_CHARACTERS
-from dsrlm.tasks.table.examples import Examples, bracketed
+from dsrlm.tasks.table.examples import Examples, Relation, bracketed
 from dsrlm.tasks.table.files import TableFile
 from dsrlm.tasks.table.names import Names
 from dsrlm.tasks.table.problems import Problems
@@ -25,8 +25,8 @@ def read_table(
     files: Sequence[TableFile],
     columns: Columns,
     seed: int,
-    label_of: Callable[[str], str],
-    fact_of: Callable[[str], str],
+    label_of: Relation,
+    fact_of: Relation,
 ) -> Table:
     """Refuses it with all its problems at once."""
     problems = Problems()
